@@ -1,0 +1,1 @@
+"""Entity resolution from two tables and a few known matches."""

@@ -1,0 +1,109 @@
+"""The four roles of the PUER workflow, as narrow protocols.
+
+A role holds settings, never a loaded model. `fit` writes a model into the folder `out` and returns its path. The
+folder may hold what an interrupted call left behind, and is renamed afterwards, so a model must not refer to its own
+absolute path. A trainer's own checkpoints go in `out / SCRATCH`, which is deleted once the stage is complete.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from verl_puer.tables import Record, View
+
+SCRATCH = "scratch"
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Pairs of records, one per row of `frame`.
+
+    | Present in     | Columns |
+    | -------------- | ------- |
+    | all            | `left` and `right` (row positions), `view` (a position in `views`) |
+    | examples       | `label` (0 or 1), `origin` (`known`, `confirmed`, `prior`, `window` or `rival`) |
+    | lists          | `list` (rows that share it are adjacent, and share `left` and `view`), `similarity` (the
+                       Blocker's cosine), `score` (the Matcher's log-odds), `left_rival` and `right_rival` (the best
+                       score that the record on that side has with any other record) |
+    | training lists | `label`, `validation` (the list is held out, to drive the reward weights) |
+    """
+
+    views: Sequence[View]
+    frame: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def records(self) -> list[tuple[Record, Record]]:
+        """Return each pair's two records, as its view shows them."""
+        rows = zip(self.frame["left"], self.frame["right"], self.frame["view"], strict=True)
+        return [(self.views[v].left.record(left), self.views[v].right.record(right)) for left, right, v in rows]
+
+
+class Role(Protocol):
+    """What every role can do."""
+
+    @property
+    def settings(self) -> object:
+        """Everything that decides what the role computes, as JSON values or dataclasses. Stage hashes cover it."""
+
+    def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
+        """Train on `examples`, continuing from an earlier model if one is given."""
+
+
+class Enricher(Role, Protocol):
+    """Adds attributes to records. Its examples are the known matches."""
+
+    def predict(self, model: Path, items: Pairs) -> list[View]:
+        """Return m views of the tables, with the records of `items` enriched. Rows keep their positions.
+
+        Decisions are taken on the first view, and the others augment training. `items` offers partners for pairwise
+        enrichment, best first, so the known matches come at the top.
+        """
+
+
+class Blocker(Role, Protocol):
+    """Finds each record's likely partners. Its examples are matches."""
+
+    def retrieve(self, model: Path | None, view: View) -> pd.DataFrame:
+        """Return candidates as `left`, `right`, `similarity` and `rank` (from 1, among the left record's).
+
+        With no model, return what can be found without training.
+        """
+
+    def predict(self, model: Path, items: Pairs) -> Floats:
+        """Return each pair's cosine similarity."""
+
+
+class Matcher(Role, Protocol):
+    """Judges a pair on its own."""
+
+    def predict(self, model: Path, items: Pairs) -> Floats:
+        """Return each pair's probability of being a match."""
+
+
+class Selector(Role, Protocol):
+    """Picks the matches from a record's list of candidates. Its saved form includes the reward weights."""
+
+    def predict(self, model: Path, items: Pairs) -> Floats:
+        """Return, for each row of the lists, the probability that it is picked."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Who plays each role."""
+
+    enricher: Enricher
+    blocker: Blocker
+    matcher: Matcher
+    selector: Selector
+    # Roles add to this as they work (`tokens_read`, `tokens_written`, ...), and each stage records its share.
+    usage: Counter[str] = field(default_factory=Counter)
