@@ -1,0 +1,1 @@
+"""What verl loads. Keep this file free of imports: `import verl` reaches it through the entry point."""
