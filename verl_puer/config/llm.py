@@ -45,12 +45,12 @@ class RoleConfig:
     model: str | None = None  # replaces llm.model for this role
     engine: str | None = None  # replaces llm.inference.engine for this role
     fine_tune: bool = True  # false uses the model as it comes
-    max_prompt_tokens: int = 1024  # longer records are summarised to fit
 
 
 @dataclass
 class EnrichmentConfig(RoleConfig):
     enabled: bool = True
+    max_prompt_tokens: int = 1024  # longer records are summarised to fit
     attributes: list[str] = field(default_factory=list)  # if empty, the model proposes them and a vote decides
     max_attributes: int = 6
     min_vote_share: float = 0.25
@@ -63,13 +63,15 @@ class EnrichmentConfig(RoleConfig):
 
 @dataclass
 class MatcherConfig(RoleConfig):
+    max_prompt_tokens: int = 1024
     labels: list[str] = field(default_factory=lambda: ["Yes", "No"])  # one token each
     max_examples: int | None = 2000  # per fine-tuning; null takes all
 
 
 @dataclass
 class SelectorConfig(RoleConfig):
-    max_answer_tokens: int = 64
+    """The Selector's token budgets are those of `grpo`, so that training and inference share them."""
+
     samples: int = 8  # answers drawn per list; 1 takes the likeliest answer
     max_lists: int | None = 400  # per round of training; null takes all
 
@@ -77,6 +79,7 @@ class SelectorConfig(RoleConfig):
 @dataclass
 class LlmConfig:
     model: str = "Qwen/Qwen2.5-7B-Instruct"  # a Hugging Face name or a folder
+    device: str = "cuda"  # for SFT and inference: every visible GPU, or "cpu"
     enrichment: EnrichmentConfig = field(default_factory=EnrichmentConfig)
     matcher: MatcherConfig = field(default_factory=MatcherConfig)
     selector: SelectorConfig = field(default_factory=SelectorConfig)

@@ -1,0 +1,30 @@
+"""Which GPUs a child process may use."""
+
+import os
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Devices:
+    """GPUs by the names that CUDA_VISIBLE_DEVICES takes. None at all means the CPU."""
+
+    gpus: tuple[str, ...] = ()
+
+    @classmethod
+    def visible(cls) -> "Devices":
+        """Return the GPUs that this process can see. Counting them takes none of their memory."""
+        import torch
+
+        count = torch.cuda.device_count()
+        # A scheduler may have granted GPUs 4 to 7, which a child must not renumber from 0.
+        granted = os.environ.get("CUDA_VISIBLE_DEVICES")
+        names = [name.strip() for name in granted.split(",")] if granted else map(str, range(count))
+        return cls(tuple(names)[:count])
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"CUDA_VISIBLE_DEVICES": ",".join(self.gpus)}
+
+    def split(self, size: int) -> list["Devices"]:
+        """Return as many groups of `size` GPUs as there are, or the CPU alone."""
+        return [Devices(self.gpus[at : at + size]) for at in range(0, len(self.gpus) - size + 1, size)] or [self]

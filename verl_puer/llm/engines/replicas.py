@@ -1,0 +1,50 @@
+"""Running a local engine in processes of its own, one per group of GPUs."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from multiprocessing.pool import ThreadPool
+from typing import Any
+
+import numpy as np
+
+from verl_puer.llm.devices import Devices
+from verl_puer.llm.engines.protocol import Completion, Engine, Keep, Label, Model, Prompt, Request
+from verl_puer.processes import in_own_process
+from verl_puer.roles import Floats
+
+# Neighbours go to the same copy, since they tend to share a prefix, in runs short enough to spread the load.
+RUN = 32
+
+
+@dataclass(frozen=True)
+class Replicas:
+    """Shares each call among copies of `engine`. The GPUs are free again when it returns."""
+
+    engine: Engine
+    groups: Sequence[Devices]
+
+    def choose(self, model: Model, prompts: Sequence[Prompt], labels: Sequence[Label]) -> Floats:
+        return np.array(self._share("choose", model, prompts, labels)).reshape(len(prompts), len(labels))
+
+    def complete(self, model: Model, requests: Sequence[Request], keep: Keep | None = None) -> list[Completion]:
+        return self._share("complete", model, requests, keep)
+
+    def _share(self, method: str, model: Model, items: Sequence[Any], option: Any) -> list[Any]:
+        owners = np.arange(len(items)) // RUN % len(self.groups)
+        model = replace(model, adapter=model.adapter and model.adapter.absolute())
+
+        def work(owner: int) -> Any:
+            share = [items[position] for position in np.flatnonzero(owners == owner)]
+            return iter(in_own_process(_call, self.groups[owner], self.engine, method, model, share, option))
+
+        # Unlike an executor, this pool lets Ctrl-C through without waiting for the copies to finish.
+        with ThreadPool(len(self.groups)) as pool:
+            results = pool.map(work, np.unique(owners).tolist())
+        return [next(results[owner]) for owner in owners]
+
+
+def _call(devices: Devices, engine: Engine, method: str, *arguments: Any) -> Any:
+    # CUDA reads this once, and nothing here has imported torch yet.
+    os.environ.update(devices.environment, HF_HUB_DISABLE_PROGRESS_BARS="1")
+    return getattr(engine, method)(*arguments)
