@@ -68,6 +68,12 @@ def run_child(
         raise StageError(f"{name} {_ending(status)}: {_cause(tail)}\nIts whole output is in {log}.")
 
 
+def run_attached(command: Sequence[str], *, env: Mapping[str, str] | None = None) -> int:
+    """Run `command` like `run_child`, but with this process's own output, and return its exit status."""
+    with _supervised(command, env={**os.environ, **(env or {})}) as child:
+        return child.wait()
+
+
 def in_own_process(function: Callable[..., T], *args: Any) -> T:
     """Return `function(*args)`, computed in a new interpreter, so that its GPU memory is free afterwards.
 
@@ -77,8 +83,7 @@ def in_own_process(function: Callable[..., T], *args: Any) -> T:
     with tempfile.TemporaryDirectory(prefix="puer-") as folder:
         call, outcome = Path(folder, "call"), Path(folder, "outcome")
         call.write_bytes(pickle.dumps(sys.path) + pickle.dumps((function, args)))
-        with _supervised([*_THIS_PROGRAM, "call", str(call), str(outcome)]) as child:
-            status = child.wait()
+        status = run_attached([*_THIS_PROGRAM, "call", str(call), str(outcome)])
         if status or not outcome.exists():
             raise StageError(f"The process of this stage {_ending(status)} before it had a result.")
         result, error = pickle.loads(outcome.read_bytes())

@@ -1,7 +1,7 @@
 """The updater's state: the current weights and the validations that led to them. Needs neither verl nor torch."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -64,11 +64,13 @@ class RewardState:
         """Tell whether the validation of `step` is already counted."""
         return any(entry.step == step for entry in self.history)
 
-    def record(self, step: int, tp: int, fp: int, fn: int, invalid_share: float, config: RewardConfig) -> None:
-        """Count a validation once. That of step 0 is a baseline, and leaves the weights alone."""
-        if self.has(step):
-            return
-        if config.adaptive and step > 0:
-            rule = {"alpha": config.alpha, "epsilon": config.epsilon, "max_ratio": config.max_ratio}
-            self.weights = update_weights(self.weights, fp, fn, rule=config.rule, **rule)
-        self.history.append(Validation(step, tp, fp, fn, invalid_share, self.weights.w_pos, self.weights.w_neg))
+    def record(self, seen: Validation, config: RewardConfig) -> None:
+        """Add a validation and update the weights. That of step 0 is a baseline, and leaves them alone."""
+        if config.adaptive and seen.step > 0:
+            rates = {"alpha": config.alpha, "epsilon": config.epsilon, "max_ratio": config.max_ratio}
+            self.weights = update_weights(self.weights, seen.fp, seen.fn, rule=config.rule, **rates)
+        self.history.append(replace(seen, **asdict(self.weights)))
+
+    def best_step(self) -> int:
+        """Return the trained step with the best F1, the latest among equals. Rewards move with the weights."""
+        return max((entry.f1, entry.step) for entry in self.history if entry.step > 0)[1]

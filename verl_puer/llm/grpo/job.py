@@ -7,6 +7,7 @@ from verl_puer.config.grpo import GrpoConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.plugin.history import Validation
 from verl_puer.reward import Weights
+from verl_puer.roles import SCRATCH
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class GrpoJob:
     reward: RewardConfig
     grpo: GrpoConfig
     seed: int = 0
+
+    @property
+    def checkpoints(self) -> Path:
+        """The folder of verl's own files, which only an unfinished run needs."""
+        return self.out / SCRATCH / "verl"
 
 
 @dataclass(frozen=True)
