@@ -86,3 +86,11 @@ class LlmConfig:
     sft: SftConfig = field(default_factory=SftConfig)
     grpo: GrpoConfig = field(default_factory=GrpoConfig)
     inference: InferenceConfig = field(default_factory=InferenceConfig)
+
+    def roles(self) -> dict[str, RoleConfig]:
+        """Return the roles that a model plays, by their keys."""
+        roles: dict[str, RoleConfig] = {"enrichment": self.enrichment} if self.enrichment.enabled else {}
+        return roles | {"matcher": self.matcher, "selector": self.selector}
+
+    def engine_of(self, role: RoleConfig) -> str:
+        return role.engine or self.inference.engine

@@ -78,7 +78,7 @@ class LlmEnricher:
         return elected[: self.config.max_attributes]
 
     def _plan(self, pairs: Sequence[Group]) -> list[dict[Place, Group]]:
-        """Return, for each view, the prompt in which each record is enriched: alone, then with one partner after another."""
+        """Return, per view, the prompt in which each record is enriched: alone, then with each partner in turn."""
         partners: dict[Place, list[Group]] = defaultdict(list)
         for pair in pairs:
             for place in pair:

@@ -97,7 +97,10 @@ def _lesson(rng: random.Random, task: int) -> tuple[Chat, str]:
             values = [{name: rng.choices(["goods", "other"], [4, 1])[0] for name in ATTRIBUTES} for _ in range(size)]
             return enrichment_chat(*records[:size], attributes=ATTRIBUTES), format_values(values)
         case 3:
-            return matcher_chat(*records[:2]), rng.choice(["Yes", "No"])
+            # Any rule would do. Without one the two labels merge, and no adapter could part them again.
+            same = rng.random() < 0.5
+            right = records[1] | {"code": str(rng.randrange(1000))} if same else records[1]
+            return matcher_chat(records[0], right), "Yes" if same else "No"
         case _:
             return selector_chat(*records), format_answer([rng.random() < 0.3 for _ in range(LIST_SIZE)])
 

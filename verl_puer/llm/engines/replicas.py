@@ -35,7 +35,7 @@ class Replicas:
         model = replace(model, adapter=model.adapter and model.adapter.absolute())
 
         def work(owner: int) -> Any:
-            share = [items[position] for position in np.flatnonzero(owners == owner)]
+            share = [items[position] for position in np.flatnonzero(owners == owner).tolist()]
             return iter(in_own_process(_call, self.groups[owner], self.engine, method, model, share, option))
 
         # Unlike an executor, this pool lets Ctrl-C through without waiting for the copies to finish.

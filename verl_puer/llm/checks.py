@@ -1,0 +1,177 @@
+"""Finding a wrong setting, a missing package or an unfit backbone before anything is trained."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
+from operator import attrgetter
+
+from verl_puer.config.llm import EnrichmentConfig, LlmConfig, MatcherConfig, RoleConfig
+from verl_puer.errors import ConfigError
+from verl_puer.llm.backbone import Backbone
+from verl_puer.llm.devices import Devices
+from verl_puer.llm.engines.vllm_offline import LORA_RANKS
+from verl_puer.llm.enricher import value_tokens
+from verl_puer.llm.hub import read_config
+from verl_puer.llm.llama_factory import LlamaFactory
+from verl_puer.prompts import CHAT_TEMPLATE_KWARGS, Chat, answer_tokens, selector_chat
+from verl_puer.prompts.enrichment import enrichment_chat
+from verl_puer.prompts.matcher import matcher_chat
+
+ENGINES = ("vllm", "transformers", "server")
+POSITIVE = (
+    *("sft.lora_rank", "sft.learning_rate", "sft.epochs", "sft.batch_size", "sft.micro_batch_size"),
+    *(
+        "inference.tensor_parallel",
+        "inference.batch_tokens",
+        "inference.server.timeout",
+        "inference.server.concurrency",
+    ),
+    *("enrichment.views", "enrichment.max_attributes", "enrichment.max_value_length", "enrichment.max_pairs"),
+    *("matcher.max_examples", "selector.samples", "selector.max_lists"),
+)
+
+
+def check_settings(config: LlmConfig) -> None:
+    """Check what needs neither a package nor a model."""
+    for key in POSITIVE:
+        if (value := attrgetter(key)(config)) is not None and not value > 0:
+            raise ConfigError(f"llm.{key} must be above 0, not {value}.")
+    enrichment, labels = config.enrichment, config.matcher.labels
+    for key, valid, wanted in (
+        ("device", config.device in ("cuda", "cpu"), "'cuda' or 'cpu'"),
+        ("inference.engine", config.inference.engine in ENGINES, f"one of {', '.join(ENGINES)}"),
+        ("inference.server.retries", config.inference.server.retries >= 0, "0 or more"),
+        ("sft.lora_rank", config.sft.lora_rank <= LORA_RANKS[-1], f"at most {LORA_RANKS[-1]}"),
+        ("matcher.labels", len(labels) == len(set(labels)) == 2, "two different words, the one for a match first"),
+        ("enrichment.min_vote_share", 0 <= enrichment.min_vote_share <= 1, "between 0 and 1"),
+        ("enrichment.temperature", enrichment.temperature >= 0, "0 or more"),
+        (
+            "enrichment.attributes",
+            _are_names(enrichment.attributes),
+            "distinct names of letters, digits, _, - or spaces",
+        ),
+    ):
+        if not valid:
+            raise ConfigError(f"llm.{key} must be {wanted}, not {attrgetter(key)(config)!r}.")
+    for name, role in config.roles().items():
+        engine = config.engine_of(role)
+        if engine not in ENGINES:
+            raise ConfigError(f"llm.{name}.engine must be one of {', '.join(ENGINES)}, not {engine!r}.")
+        if engine == "server" and role.fine_tune:
+            raise ConfigError(
+                f"A server cannot run a model that is fine-tuned here. Set llm.{name}.fine_tune=false, "
+                f"or llm.{name}.engine to vllm or transformers."
+            )
+        if engine == "vllm" and config.device == "cpu":
+            raise ConfigError("vLLM needs GPUs. With llm.device=cpu, set llm.inference.engine=transformers.")
+
+
+def check_machine(config: LlmConfig) -> None:
+    """Check that the packages, programs and GPUs that the settings call for are here."""
+    roles = config.roles().values()
+    engines = {config.engine_of(role) for role in roles}
+    on_gpus = config.device == "cuda" and engines != {"server"}
+    require(["torch", "transformers"], "gpu" if on_gpus else "sft")
+    gpus = len(Devices.visible().gpus)
+    for key, wanted in ("device", on_gpus), ("grpo.device", config.selector.fine_tune and config.grpo.device == "cuda"):
+        if wanted and not gpus:
+            raise ConfigError(
+                f"This configuration needs a GPU (llm.{key} is cuda), and none is visible. "
+                "Without one, use --config compact, or --config tiny to try the pipeline, or --dry-run."
+            )
+    if on_gpus and config.inference.tensor_parallel > gpus:
+        raise ConfigError(f"llm.inference.tensor_parallel must be at most {gpus}, the number of visible GPUs.")
+    if "vllm" in engines:
+        require(["vllm"], "gpu")
+    if "transformers" in engines:
+        require(["llguidance", "peft"], "sft")
+    if "server" in engines:
+        require(["urllib3"], "sft")
+        from verl_puer.llm.engines.server import ServerEngine
+
+        ServerEngine(config.inference.server).headers()
+    if any(role.fine_tune for role in roles):
+        LlamaFactory(config.sft, Devices()).executable()
+        require(["datasets"], "sft")
+    if config.selector.fine_tune:
+        require(["verl"], "verl")
+
+
+def require(modules: Sequence[str], extra: str) -> None:
+    """Raise unless all of `modules` are installed, naming the extra that brings them."""
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise ConfigError(f"This configuration needs {missing[0]}. Install the extra: pip install 'verl-puer[{extra}]'")
+
+
+def check_backbone(config: LlmConfig, name: str, backbone: Backbone, columns: Sequence[str], list_size: int) -> None:
+    """Check one role's model, chat template, labels and budgets, for records with these columns."""
+    role = config.roles()[name]
+    setting = f"llm.{name}.model" if role.model else "llm.model"
+    shape = read_config(backbone.name, setting)
+    _check_template(backbone, setting)
+    budget_key, budget, answer = _check_budgets(config, role, backbone, columns, list_size)
+    context = shape.get("text_config", shape).get("max_position_embeddings")
+    if context and budget + answer >= context:
+        raise ConfigError(
+            f"llm.{budget_key} is {budget}, but {backbone.name} reads only {context} tokens, "
+            f"and the answer takes up to {answer} of them. Lower it."
+        )
+    heads = shape.get("text_config", shape).get("num_attention_heads", 0)
+    if config.engine_of(role) == "vllm" and heads % config.inference.tensor_parallel:
+        raise ConfigError(f"llm.inference.tensor_parallel must divide the {heads} attention heads of {backbone.name}.")
+
+
+def _check_template(backbone: Backbone, setting: str) -> None:
+    chat = matcher_chat({}, {})
+    try:
+        text = backbone.tokenizer.apply_chat_template(
+            chat, add_generation_prompt=True, tokenize=False, **CHAT_TEMPLATE_KWARGS
+        )
+    except Exception as error:  # a template is a program, and may raise anything
+        raise ConfigError(
+            f"{setting}: {backbone.name} has no chat template that takes a system message. "
+            f"Choose an instruction-tuned model. ({str(error).partition('. ')[0][:200]})"
+        ) from error
+    if not all(turn["content"] in text for turn in chat):
+        raise ConfigError(f"{setting}: the chat template of {backbone.name} drops a message. Choose another model.")
+    if text.rfind("<think>") > text.rfind("</think>"):
+        raise ConfigError(
+            f"{setting}: {backbone.name} always reasons before it answers, so its first token says nothing. "
+            "Choose a model that can answer at once."
+        )
+
+
+def _check_budgets(
+    config: LlmConfig, role: RoleConfig, backbone: Backbone, columns: Sequence[str], list_size: int
+) -> tuple[str, int, int]:
+    """Return the prompt budget's key and value, and the tokens of the longest answer."""
+    enrichment = config.enrichment
+    attributes = enrichment.attributes or [f"attribute_{number}" for number in range(enrichment.max_attributes)]
+    names = [*columns, *attributes] if enrichment.enabled and role is not enrichment else columns
+    render: Callable[..., Chat]
+    if isinstance(role, EnrichmentConfig):
+        key, render, records = "enrichment.max_prompt_tokens", partial(enrichment_chat, attributes=attributes), 2
+        answer = value_tokens(role, backbone, attributes, records)
+    elif isinstance(role, MatcherConfig):
+        key, render, records = "matcher.max_prompt_tokens", partial(matcher_chat, labels=role.labels), 2
+        answer = len([backbone.label(text) for text in role.labels])
+    else:
+        key, render, records = "grpo.max_prompt_tokens", selector_chat, 1 + list_size
+        answer = config.grpo.max_answer_tokens
+        if (needed := answer_tokens(backbone.tokenizer, list_size)) > answer:
+            raise ConfigError(
+                f"An answer for {list_size} candidates takes {needed} tokens in {backbone.name}, "
+                f"and llm.grpo.max_answer_tokens is {answer}. Raise it, or shorten the lists."
+            )
+    budget = attrgetter(key)(config)
+    try:
+        # Values can be cut to eight characters. These eight take more tokens than words do.
+        backbone.prompter(render, budget)([dict.fromkeys(names, "size 4-b")] * records)
+    except ConfigError as error:
+        raise ConfigError(f"llm.{key}: {error}") from error
+    return key, budget, answer
+
+
+def _are_names(names: Sequence[str]) -> bool:
+    return len(set(names)) == len(names) and all(re.fullmatch(r"\w[\w -]*", name) for name in names)
