@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from verl_puer.config.llm import EnrichmentConfig, LlmConfig, MatcherConfig, RoleConfig
 from verl_puer.errors import ConfigError
+from verl_puer.llm import grpo
 from verl_puer.llm.backbone import Backbone
 from verl_puer.llm.devices import Devices
 from verl_puer.llm.engines.vllm_offline import LORA_RANKS
@@ -34,6 +35,7 @@ POSITIVE = (
 
 def check_settings(config: LlmConfig) -> None:
     """Check what needs neither a package nor a model."""
+    grpo.check_config(config.grpo)
     for key in POSITIVE:
         if (value := attrgetter(key)(config)) is not None and not value > 0:
             raise ConfigError(f"llm.{key} must be above 0, not {value}.")
@@ -74,12 +76,11 @@ def check_machine(config: LlmConfig) -> None:
     on_gpus = config.device == "cuda" and engines != {"server"}
     require(["torch", "transformers"], "gpu" if on_gpus else "sft")
     gpus = len(Devices.visible().gpus)
-    for key, wanted in ("device", on_gpus), ("grpo.device", config.selector.fine_tune and config.grpo.device == "cuda"):
-        if wanted and not gpus:
-            raise ConfigError(
-                f"This configuration needs a GPU (llm.{key} is cuda), and none is visible. "
-                "Without one, use --config compact, or --config tiny to try the pipeline, or --dry-run."
-            )
+    if on_gpus and not gpus:
+        raise ConfigError(
+            "This configuration needs a GPU (llm.device is cuda), and none is visible. "
+            "Without one, use --config compact, or --config tiny to try the pipeline, or --dry-run."
+        )
     if on_gpus and config.inference.tensor_parallel > gpus:
         raise ConfigError(f"llm.inference.tensor_parallel must be at most {gpus}, the number of visible GPUs.")
     if "vllm" in engines:
@@ -95,7 +96,7 @@ def check_machine(config: LlmConfig) -> None:
         LlamaFactory(config.sft, Devices()).executable()
         require(["datasets"], "sft")
     if config.selector.fine_tune:
-        require(["verl"], "verl")
+        grpo.check_machine(config.grpo)
 
 
 def require(modules: Sequence[str], extra: str) -> None:

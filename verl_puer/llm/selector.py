@@ -3,9 +3,8 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +18,13 @@ from verl_puer.llm.grpo import GrpoJob, GrpoResult
 from verl_puer.llm.picks import parse_picks, picks_pattern
 from verl_puer.llm.sampling import balanced
 from verl_puer.llm.summaries import Summariser
+from verl_puer.plugin.history import RewardState
 from verl_puer.prompts import record_text, selector_chat
 from verl_puer.reward import Weights, format_answer
 from verl_puer.roles import SCRATCH, Floats, Pairs
 from verl_puer.tables import Record
 
-STATE = "selector.json"
+WHOLE_MODEL = "model"  # where GRPO leaves it, beside the reward weights
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class LlmSelector:
         training = self._sample([one for one in lists if not held_out[one.rows[0]]], labels, limit)
         validation = self._sample([one for one in lists if held_out[one.rows[0]]], labels, limit and -(-limit // 4))
         if start_from:
-            start, weights = self._model(start_from).base, Weights(**_state(start_from)["weights"])
+            start, weights = self._model(start_from).base, RewardState.load(start_from).weights
         else:
             start, weights = str(self._cold_start(training, labels, out)), Weights()
 
@@ -63,14 +63,6 @@ class LlmSelector:
             _write_lists(part, labels, examples.frame["similarity"].to_numpy(), file)
         result = self.reinforce(GrpoJob(start, *files, out, weights, self.reward, self.grpo, self.seed))
         self.backbone.usage.update(tokens_read=result.tokens_read, tokens_written=result.tokens_written)
-        state = {
-            "model": str(result.model.absolute().relative_to(out.absolute())),
-            "step": result.step,
-            "starting_weights": asdict(weights),
-            "weights": asdict(result.weights),
-            "validations": [asdict(validation) for validation in result.history],
-        }
-        (out / STATE).write_text(json.dumps(state, indent=2))
         return out
 
     def predict(self, model: Path, items: Pairs) -> Floats:
@@ -98,9 +90,7 @@ class LlmSelector:
         return votes / self.config.samples
 
     def _model(self, folder: Path) -> Model:
-        return (
-            Model(str(folder.absolute() / _state(folder)["model"])) if self.config.fine_tune else self.backbone.model()
-        )
+        return Model(str(folder.absolute() / WHOLE_MODEL)) if self.config.fine_tune else self.backbone.model()
 
     def _cold_start(self, lists: Sequence[_List], labels: NDArray[np.bool_], out: Path) -> Path:
         prompt = self.backbone.prompter(selector_chat, self.grpo.max_prompt_tokens)
@@ -126,10 +116,6 @@ class LlmSelector:
 
 def _hash(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
-
-
-def _state(model: Path) -> dict[str, Any]:
-    return json.loads((model / STATE).read_text())
 
 
 def _write_lists(lists: Sequence[_List], labels: NDArray[np.bool_], similarities: Floats, file: Path) -> None:

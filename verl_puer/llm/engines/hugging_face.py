@@ -64,7 +64,7 @@ def _load(model: Model) -> Any:
     from transformers import AutoModelForCausalLM
 
     # Half precision is many times slower on most CPUs.
-    placement = {"dtype": "auto", "device_map": "auto"} if torch.cuda.is_available() else {"dtype": torch.float32}
+    placement = {"dtype": "bfloat16", "device_map": "auto"} if torch.cuda.is_available() else {"dtype": "float32"}
     network = AutoModelForCausalLM.from_pretrained(model.base, **placement)
     if model.adapter:
         network.load_adapter(str(model.adapter))

@@ -1,0 +1,279 @@
+"""The three roles, with scripted engines and trainers that record what they are given."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from tests.llm.scripted import ScriptedEngine, records_in
+from verl_puer.config.grpo import GrpoConfig
+from verl_puer.config.llm import EnrichmentConfig, MatcherConfig, SelectorConfig
+from verl_puer.config.reward import RewardConfig
+from verl_puer.llm.backbone import Backbone
+from verl_puer.llm.engines import Completion
+from verl_puer.llm.enricher import LlmEnricher, consensus
+from verl_puer.llm.grpo import GrpoResult
+from verl_puer.llm.matcher import LlmMatcher
+from verl_puer.llm.selector import LlmSelector
+from verl_puer.plugin.history import RewardState
+from verl_puer.prompts.enrichment import format_values
+from verl_puer.reward import Weights
+from verl_puer.roles import Pairs
+from verl_puer.tables import Table, View
+
+SIZE = 30
+
+
+class Words:
+    """A tokenizer whose tokens are the words themselves."""
+
+    eos_token_id = "END"
+
+    def __init__(self, name):
+        self.added_tokens_decoder = {}
+
+    def encode(self, text, **_):
+        return text.split(" ") if text else []
+
+    def apply_chat_template(self, chat, tokenize=True, **_):
+        return [word for turn in chat for word in self.encode(turn["content"])] if tokenize else ""
+
+
+class Recorder:
+    def __init__(self):
+        self.runs, self.jobs = [], []
+
+    def fine_tune(self, model, examples, out, scratch):
+        self.runs.append((model, examples))
+        return 3
+
+    def merge(self, model, scratch):
+        return scratch / "merged"
+
+    def reinforce(self, job):
+        self.jobs.append(job)
+        weights = Weights(job.weights.w_pos / 2, job.weights.w_neg)
+        RewardState({}, weights).save(job.out)
+        return GrpoResult(job.out / "model", 1, weights, [], 1000, 10)
+
+
+def backbone(engine):
+    return Backbone("base", engine, Recorder(), Counter(), Words)
+
+
+def table(side, **columns):
+    titles = [f"{side} {number}" for number in range(SIZE)]
+    return Table([f"id-{side}-{number}" for number in range(SIZE)], pd.DataFrame({"title": titles, **columns}))
+
+
+VIEW = View(table("left", brand=["acme"] + [""] * (SIZE - 1)), table("right"))
+
+
+def pairs(rows, view=VIEW, **columns):
+    return Pairs([view], pd.DataFrame(rows, columns=["left", "right"]).assign(view=0, **columns))
+
+
+def same_number(left, right):
+    return left["title"].split()[1] == right["title"].split()[1]
+
+
+def echo(request):
+    """Give each record its own title as `kind`, and the titles of the whole prompt as `brand`."""
+    titles = [record["title"] for record in records_in(request.prompt)]
+    return format_values([{"kind": title, "brand": "+".join(titles)} for title in titles])
+
+
+def enricher(write=echo, **settings):
+    config = EnrichmentConfig(**{"attributes": ["kind", "brand"], **settings})
+    return LlmEnricher(config, backbone(ScriptedEngine(write=write)), 0, None)
+
+
+KNOWN = pairs([(n, n) for n in range(4)])
+ITEMS = pairs([(1, 1), (1, 2), (0, 0)])
+
+
+def test_attributes_are_elected_by_vote_and_exclude_existing_columns(tmp_path):
+    ballots = iter([["size", "kind", "kind", "title"], ["kind", "odd", "odd", "title"], ["kind", "size"], None])
+    role = enricher(
+        lambda _: json.dumps({"attributes": next(ballots)}), attributes=[], min_vote_share=0.5, fine_tune=False
+    )
+    assert json.loads((role.fit(KNOWN, None, tmp_path) / "enricher.json").read_text())["attributes"] == ["kind", "size"]
+    assert role.backbone.usage["unparsable"] == 1
+
+
+def test_without_a_winner_the_tables_stay_as_they_are(tmp_path, caplog):
+    role = enricher(lambda _: "no idea", attributes=[])
+    assert role.predict(role.fit(KNOWN, None, tmp_path), ITEMS) == [VIEW]
+    assert "nothing is enriched" in caplog.text
+
+
+def test_the_first_view_sees_no_partner_and_the_others_take_partners_in_turn(tmp_path):
+    role = enricher()
+    views = role.predict(role.fit(KNOWN, None, tmp_path), ITEMS)
+    assert [view.left.record(1)["brand"] for view in views] == ["left 1", "left 1+right 1", "left 1+right 2"]
+    assert {view.right.record(2)["kind"] for view in views} == {"right 2"}
+    assert all(view.left.record(0)["brand"] == "acme" for view in views), "an original value was overwritten"
+    assert all(view.left.record(5) == VIEW.left.record(5) for view in views), "a record out of scope was enriched"
+    assert role.backbone.engine.models[-1].adapter == tmp_path / "adapter"
+
+
+def test_the_papers_first_view_is_pairwise(tmp_path):
+    role = enricher(own_view=False, views=2)
+    views = role.predict(role.fit(KNOWN, None, tmp_path), ITEMS)
+    assert [view.left.record(1)["brand"] for view in views] == ["left 1+right 1", "left 1+right 2"]
+
+
+def test_an_unparsable_answer_leaves_its_record_alone_and_is_counted(tmp_path):
+    role = enricher(lambda r: echo(r)[:-1] if "left 1" in echo(r) else echo(r), views=1, fine_tune=False)
+    [view] = role.predict(role.fit(KNOWN, None, tmp_path), ITEMS)
+    assert view.left.record(1) == VIEW.left.record(1)
+    assert view.right.record(1)["kind"] == "right 1"
+    assert role.backbone.usage["unparsable"] == 1
+
+
+def test_enrichment_asks_only_what_an_interrupted_call_left_unanswered(tmp_path):
+    def dies_after_two(request):
+        if len(dying.backbone.engine.requests) == 2:
+            raise KeyboardInterrupt
+        return echo(request)
+
+    dying, role = enricher(dies_after_two, views=1, fine_tune=False), enricher(views=1)
+    with pytest.raises(KeyboardInterrupt):
+        dying.predict(dying.fit(KNOWN, None, tmp_path), ITEMS)
+    (tmp_path / "answers" / "cut-short.txt").write_text('{"abc": {"te')
+    [view] = role.predict(tmp_path, ITEMS)
+    assert len(role.backbone.engine.requests) == 5 - 2
+    assert view.left.record(1)["kind"] == "left 1"
+    role.predict(tmp_path, ITEMS)
+    assert len(role.backbone.engine.models) == 1, "the engine was started with nothing to do"
+
+
+def test_the_enricher_is_taught_only_what_its_views_agree_on(tmp_path):
+    def fickle(request):
+        return format_values([{"kind": "lens", "brand": str(request.seed)}] * len(records_in(request.prompt)))
+
+    role = enricher(fickle)
+    role.fit(KNOWN, None, tmp_path)
+    [(_, examples)] = role.backbone.trainer.runs
+    taught = {format_values([{"kind": "lens", "brand": ""}] * size) for size in (1, 2)}
+    assert {example.answer[0] for example in examples} == taught
+
+
+def test_a_pairs_majority_beats_a_records_own():
+    def answers(*values):
+        return [{"a": value} for value in values]
+
+    assert consensus([answers("X", "x", "x"), answers("x", "y", "y")], ["a"]) == answers("X", "X")
+    assert consensus([answers("x", "x", "z"), answers("y", "y", "y")], ["a"]) == answers("x", "y")
+
+
+def test_the_matcher_trains_on_the_prompts_that_it_is_later_asked(tmp_path):
+    role = LlmMatcher(MatcherConfig(), backbone(ScriptedEngine(same_number)), 0, None)
+    examples = pairs([(0, 0), (0, 1)], label=[1, 0], origin="known")
+    first = role.fit(examples, None, tmp_path / "first")
+    role.fit(examples, first, tmp_path / "second")
+
+    (fresh, taught), (continued, _) = role.backbone.trainer.runs
+    assert (fresh.adapter, continued.adapter) == (None, first / "adapter")
+    assert [example.answer for example in taught] == [["Yes", "END"], ["No", "END"]]
+    assert role.predict(first, examples).tolist() == [1, 0]
+    read = sum(len(example.prompt) for example in taught)
+    assert role.backbone.usage == {"tokens_read": (3 + 3 + 1) * read, "tokens_written": 2 * 3 * 4 + 2}
+    assert not any("id-" in word for example in taught for word in example.prompt)
+
+
+def test_a_limited_matcher_keeps_the_known_pairs_and_both_labels(tmp_path):
+    rows = [(left, right) for left in range(SIZE) for right in range(SIZE)]
+    origins = ["known" if left == right < 3 else "prior" for left, right in rows]
+    role = LlmMatcher(MatcherConfig(max_examples=6), backbone(None), 0, None)
+    role.fit(pairs(rows, label=[int(left == right) for left, right in rows], origin=origins), None, tmp_path)
+    [(_, taught)] = role.backbone.trainer.runs
+    assert len(taught) == 6
+    assert [example.prompt[-1] for example in taught if example.answer[0] == "Yes"] == ['0"}', '1"}', '2"}']
+
+
+def test_a_long_text_is_summarised_to_its_rare_words(tmp_path):
+    filler = "the company offers many services to customers " * 300
+    view = View(table("left", about=[f"{filler} zyx{n} {filler}" for n in range(SIZE)]), VIEW.right)
+    seen = []
+    engine = ScriptedEngine(lambda left, right: seen.append(left) or 1)
+    role = LlmMatcher(MatcherConfig(fine_tune=False, max_prompt_tokens=140), backbone(engine), 0, None)
+    role.predict(role.fit(pairs([], view), None, tmp_path), pairs([(7, 7)], view))
+    assert "zyx7" in seen[0]["about"]
+    assert role.backbone.usage["tokens_read"] <= 140
+    assert engine.models[0].adapter is None
+
+
+def lists():
+    """Each left record with its match first, as a Blocker ranks them."""
+    rows = [(left, (left + offset) % SIZE) for left in range(SIZE) for offset in range(3)]
+    examples = pairs(rows, list=lambda f: f["left"], label=lambda f: (f["left"] == f["right"]).astype(int))
+    return replace(
+        examples, frame=examples.frame.assign(validation=lambda f: f["left"] < 6, similarity=lambda f: f["right"] / 100)
+    )
+
+
+def selector(engine=None, **settings):
+    model = backbone(engine or ScriptedEngine(same_number))
+    return LlmSelector(
+        SelectorConfig(**settings), GrpoConfig(), RewardConfig(), model, model.trainer.reinforce, 0, None
+    )
+
+
+def test_the_cold_start_shuffles_candidates_and_leaves_out_the_validation_lists(tmp_path):
+    role = selector()
+    role.fit(lists(), None, tmp_path)
+    [(_, taught)], [job] = role.backbone.trainer.runs, role.backbone.trainer.jobs
+    assert len(taught) == SIZE - 6
+    assert {example.answer[0][:14] for example in taught} == {f"<positive>[{n}]<" for n in (1, 2, 3)}
+    for file, size in (job.train, SIZE - 6), (job.validation, 6):
+        rows = list(map(json.loads, file.read_text().splitlines()))
+        assert len(rows) == size
+        for row in rows:
+            assert row["labels"] == [same_number(row["record"], one) for one in row["candidates"]]
+            assert row["similarities"] == [int(one["title"].split()[1]) / 100 for one in row["candidates"]]
+
+
+def test_a_later_round_continues_the_model_and_weights_of_a_moved_folder(tmp_path):
+    role = selector()
+    moved = role.fit(lists(), None, tmp_path / "work").rename(tmp_path / "done")
+    role.fit(lists(), moved, tmp_path / "next")
+    first, second = role.backbone.trainer.jobs
+    assert (first.weights, second.weights) == (Weights(1, 1), Weights(0.5, 1))
+    assert second.model == str(moved / "model")
+    assert len(role.backbone.trainer.runs) == 1, "the cold start was repeated"
+
+
+def test_picks_return_to_their_own_rows(tmp_path):
+    role, examples = selector(), lists()
+    assert role.predict(role.fit(examples, None, tmp_path), examples).tolist() == examples.frame["label"].tolist()
+
+
+def test_a_list_is_asked_alike_in_any_batch_and_order(tmp_path):
+    role, examples = selector(fine_tune=False), lists()
+    role.predict(role.fit(examples, None, tmp_path), examples)
+    role.predict(tmp_path, replace(examples, frame=examples.frame.iloc[[11, 9, 10]]))
+    assert role.backbone.engine.requests[-1] == role.backbone.engine.requests[3]
+
+
+def test_a_probability_is_the_share_of_samples(tmp_path):
+    class Fixed:
+        def complete(self, model, requests, keep):
+            return [Completion(["<positive>[1, 2, 3]</positive>"] * 2 + ["<positive>[]</positive>", "<posi"], 4)]
+
+    role, examples = selector(Fixed(), fine_tune=False, samples=4), lists()
+    one = replace(examples, frame=examples.frame[:3])
+    assert role.predict(role.fit(one, None, tmp_path), one).tolist() == [0.5] * 3
+    assert role.backbone.usage["unparsable"] == 1
+
+
+def test_nothing_to_judge_starts_no_engine(tmp_path):
+    nothing = replace(lists(), frame=lists().frame[:0])
+    for role in (
+        selector(fine_tune=False),
+        LlmMatcher(MatcherConfig(fine_tune=False), backbone(ScriptedEngine()), 0, None),
+    ):
+        assert role.predict(role.fit(nothing, None, tmp_path), nothing).shape == (0,)
+        assert not role.backbone.engine.models

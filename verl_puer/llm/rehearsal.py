@@ -1,0 +1,110 @@
+"""Stand-ins for the tokenizer, the engine and the trainers, which count what the real ones would do."""
+
+import json
+import math
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from verl_puer.config.llm import LlmConfig
+from verl_puer.llm import grpo
+from verl_puer.llm.engines import Completion, Keep, Label, Model, Prompt, Request
+from verl_puer.llm.picks import format_picks
+from verl_puer.llm.trainer import Example
+from verl_puer.plugin.history import RewardState
+from verl_puer.plugin.rows import read_rows
+from verl_puer.prompts import Chat, ChatFitter, prompt_ids, selector_chat
+from verl_puer.prompts.enrichment import format_values
+from verl_puer.reward import format_answer
+from verl_puer.roles import Floats
+
+# Splits text about as finely as the tokenizers of Qwen and SmolLM2 do: digits alone, and long words in parts.
+_PIECE = re.compile(r" ?[A-Za-z]{1,7}|\d| ?[!-/:-@\[-`{-~]{1,2}|.", re.DOTALL)
+_TOKENS_PER_TURN = 5
+TYPICAL_VALUE = "a value"
+
+
+class Counting:
+    """Acts as a tokenizer whose tokens are only a count. It counts each distinct line once, which is much faster."""
+
+    eos_token_id = 0
+
+    def __init__(self, tokenizer: Any = None) -> None:
+        """Count with a real `tokenizer`, or else by a rule of thumb."""
+        self.added_tokens_decoder: dict[int, Any] = {}
+        self._frame = 3 + 2 * _TOKENS_PER_TURN
+        split: Callable[[str], Sequence[Any]] = _PIECE.findall
+        if tokenizer is not None:
+            self._frame = (
+                len(prompt_ids(tokenizer, [{"role": role, "content": "a"} for role in ("system", "user")])) - 2
+            )
+            split = partial(tokenizer.encode, add_special_tokens=False)
+        self._count = cache(lambda line: len(split(line)))
+
+    def encode(self, text: str, **_: Any) -> range:
+        return range(sum(map(self._count, text.split("\n"))) + text.count("\n"))
+
+    def apply_chat_template(self, chat: Chat, tokenize: bool = True, **_: Any) -> range | str:
+        return range(self._frame + sum(len(self.encode(turn["content"])) for turn in chat)) if tokenize else ""
+
+
+@dataclass
+class Rehearsal:
+    """Plays the engine and both trainers. Its answers mean nothing, and have a typical length."""
+
+    config: LlmConfig
+    tokenizer: Callable[[str], Counting]
+    commands: list[str] = field(default_factory=list)
+
+    def choose(self, model: Model, prompts: Sequence[Prompt], labels: Sequence[Label]) -> Floats:
+        self.commands.append(f"inference: {len(prompts):,} prompts, one token each")
+        return np.full((len(prompts), len(labels)), 1 / len(labels))
+
+    def complete(self, model: Model, requests: Sequence[Request], keep: Keep | None = None) -> list[Completion]:
+        self.commands.append(f"inference: {len(requests):,} prompts, constrained")
+        tokenizer = self.tokenizer(self.config.model)
+        texts = [(_typical_answer(request), request.samples) for request in requests]
+        return [Completion([text] * samples, (1 + len(tokenizer.encode(text))) * samples) for text, samples in texts]
+
+    def fine_tune(self, model: Model, examples: Sequence[Example], out: Path, scratch: Path) -> float:
+        sft = self.config.sft
+        self.commands.append(f"{sft.executable} train train.yaml  # {len(examples):,} examples, {sft.epochs:g} epochs")
+        return sft.epochs
+
+    def merge(self, model: Model, scratch: Path) -> Path:
+        self.commands.append(f"{self.config.sft.executable} export export.yaml")
+        return scratch / "merge" / "model"
+
+    def reinforce(self, job: grpo.GrpoJob) -> grpo.GrpoResult:
+        tokenizer = self.tokenizer(self.config.selector.model or self.config.model)
+        fitter = ChatFitter(tokenizer, job.grpo.max_prompt_tokens)
+
+        def sizes(file: Path) -> Floats:
+            rows = [row for _, row in read_rows(file)]
+            chats = (fitter.fit(selector_chat, [row["record"], *row["candidates"]]) for row in rows)
+            read = [len(prompt_ids(tokenizer, chat)) for chat in chats]
+            return np.array([read, [1 + len(tokenizer.encode(format_answer(row["labels"]))) for row in rows]]).T
+
+        training, validation = sizes(job.train), sizes(job.validation)
+        plan = grpo.plan(job.grpo, len(training))
+        answers = plan.steps * plan.batch_size * job.grpo.group_size
+        validations = 1 + math.ceil(plan.steps / plan.steps_per_update)
+        read, written = answers * training.mean(axis=0) + validations * validation.sum(axis=0)
+        self.commands.append(shlex.join(grpo.build_command(job, len(training))))
+        RewardState({}, job.weights).save(job.out)
+        return grpo.GrpoResult(job.out / "model", plan.steps, job.weights, [], round(read), round(written))
+
+
+def _typical_answer(request: Request) -> str:
+    if request.schema is None:
+        return format_picks([True])
+    fields = request.schema["properties"]
+    if "attributes" in fields:
+        return json.dumps({"attributes": [f"attribute_{n}" for n in range(fields["attributes"]["maxItems"])]})
+    return format_values([dict.fromkeys(record["properties"], TYPICAL_VALUE) for record in fields.values()])
