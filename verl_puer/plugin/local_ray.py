@@ -43,7 +43,8 @@ def ray_environment(*, cluster: bool = False) -> Iterator[dict[str, str]]:
     with tempfile.TemporaryDirectory(prefix="puer-home-") as home:
         Path(home, _BOOTSTRAP_FILE).write_text("{}\n")
         for entry in real.glob("*"):
-            if entry.name != _BOOTSTRAP_FILE:
+            # A private Ray makes itself an access token in .ray, whereas a cluster needs the user's.
+            if entry.name != _BOOTSTRAP_FILE and (cluster or entry.name != ".ray"):
                 Path(home, entry.name).symlink_to(entry)
         yield {
             "HOME": home,

@@ -36,7 +36,7 @@ class PuerRewardManager(NaiveRewardManager):
                 return self._score(row, sample.batch)
             return await super().run_single(data)
         except Exception:
-            if WEIGHTS_KEY not in row:
+            if WEIGHTS_KEY not in row and ray.is_initialized():
                 logger.exception("The PUER reward failed, so the run is being stopped.")
                 self._stop_reward_workers()
             raise

@@ -1,6 +1,6 @@
 """The reward of one answer: a weighted Hamming score plus a similarity term (section 4 of the paper)."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from statistics import fmean
 from typing import Any
 
@@ -65,11 +65,12 @@ def compute_score(
     labels = read_labels(ground_truth)
     similarities = read_similarities((extra_info or {}).get("similarities"), len(labels))
     weights = Weights(w_pos, w_neg)
-    predicted = parser(solution_str, len(labels))
-    if predicted is None:
+    parsed = parser(solution_str, len(labels))
+    if parsed is None:
         return {"score": 0.0, "tp": 0, "fp": 0, "fn": sum(labels), "valid": 0}
+    predicted = _as_list(parsed)
     if len(predicted) != len(labels) or any(flag not in (0, 1) for flag in predicted):
-        raise ConfigError(f"The answer parser must return None or {len(labels)} booleans, not {predicted!r}.")
+        raise ConfigError(f"The answer parser must return None or {len(labels)} booleans, not {parsed!r}.")
     tp = sum(label for pick, label in zip(predicted, labels, strict=True) if pick)
     return {
         "score": reward(predicted, labels, similarities, weights, beta),
@@ -99,4 +100,4 @@ def read_similarities(values: Any, size: int) -> list[float] | None:
 
 
 def _as_list(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, Mapping) else []
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, Mapping | Set) else []

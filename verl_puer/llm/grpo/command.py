@@ -37,7 +37,8 @@ def worker_environment(config: GrpoConfig) -> dict[str, str]:
     """Return the variables that every process of the run needs."""
     # verl hides the errors of a plugin that it finds by itself, but not those of a module named here.
     modules = [*([verl_cpu.REGISTER_MODULE] if config.device == "cpu" else []), "verl_puer.plugin.register"]
-    return {"VERL_USE_EXTERNAL_MODULES": ",".join(modules), "VLLM_NO_USAGE_STATS": "1"}
+    # TransferQueue would resize torch's thread pool around every small batch that it moves.
+    return {"VERL_USE_EXTERNAL_MODULES": ",".join(modules), "VLLM_NO_USAGE_STATS": "1", "TQ_NUM_THREADS": "1"}
 
 
 def _task(job: GrpoJob) -> Overrides:

@@ -1,0 +1,101 @@
+"""A synthetic matching task, and a model small enough to learn it in seconds: a candidate matches by its colour."""
+
+import itertools
+import json
+import random
+
+from verl_puer.prompts import prompt_ids, selector_chat
+from verl_puer.reward import format_answer
+
+COLOURS = ["red", "blue", "green", "black", "white", "pink", "grey", "gold", "teal", "plum"]
+TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def split():
+    """Return 200 lists for validation and the others for training. No two hold the same colours."""
+    lists = [
+        {
+            "record": {"colour": colour},
+            "candidates": [{"colour": other} for other in sorted(others, key=lambda other: other != colour)],
+            "labels": sorted((int(other == colour) for other in others), reverse=True),
+            "similarities": [0.9, 0.5, 0.1],
+        }
+        for colour in COLOURS
+        for others in itertools.combinations(COLOURS, 3)
+    ]
+    generator = random.Random(0)
+    matched = [row for row in lists if any(row["labels"])]
+    lists = matched + generator.sample([row for row in lists if not any(row["labels"])], 140)
+    generator.shuffle(lists)
+    return lists[:200], lists[200:]
+
+
+def write(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def demonstration(row, generator, keep):
+    """Return a shuffled list's chat and answer. Each match is labelled with probability `keep`, as in PU data."""
+    order = generator.sample(range(3), 3)
+    chat = selector_chat(row["record"], *(row["candidates"][place] for place in order))
+    return chat, format_answer([row["labels"][place] and generator.random() < keep for place in order])
+
+
+def build_tokenizer(examples, phrases):
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+    from transformers import PreTrainedTokenizerFast
+
+    bpe = Tokenizer(models.BPE())
+    bpe.pre_tokenizer, bpe.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    texts = [text for chat, answer in examples for text in (chat[-1]["content"], answer, "system\nuser\nassistant\n")]
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    bpe.train_from_iterator(texts, trainers.BpeTrainer(vocab_size=450, initial_alphabet=alphabet, show_progress=False))
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=bpe,
+        eos_token="<|im_end|>",
+        pad_token="<|pad|>",
+        extra_special_tokens=["<|im_start|>"],
+        chat_template=TEMPLATE,
+    )
+    tokenizer.add_tokens(phrases)
+    return tokenizer
+
+
+def selector_tokenizer():
+    generator = random.Random(0)
+    examples = [demonstration(row, generator, keep=1) for row in split()[1]]
+    # One token for each fixed phrase keeps the sequences, and so the tests, short.
+    phrases = [examples[0][0][0]["content"], '. {"colour": "', '"}\n', "<positive>[", "]</positive><negative>["]
+    return build_tokenizer(examples, [*phrases, "]</negative>", 'Record: {"colour": "', "Candidates:\n"])
+
+
+def build_model(folder, tokenizer, lessons):
+    """Train a two-layer Llama on each lesson in turn: a number of steps, and (chat, answer) examples."""
+    import torch
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+    tokens = {"bos_token_id": None, "eos_token_id": tokenizer.eos_token_id, "pad_token_id": tokenizer.pad_token_id}
+    config = LlamaConfig(vocab_size=len(tokenizer), initializer_range=0.1, tie_word_embeddings=True, **sizes, **tokens)
+    model = LlamaForCausalLM(config)
+    optimiser = torch.optim.AdamW(model.parameters(), 3e-3)
+    for steps, examples in lessons:
+        pairs = [(prompt_ids(tokenizer, chat), tokenizer.encode(text + tokenizer.eos_token)) for chat, text in examples]
+        ids = [torch.tensor(prompt + answer) for prompt, answer in pairs]
+        labels = [torch.tensor([-100] * len(prompt) + answer) for prompt, answer in pairs]
+        ids = torch.nn.utils.rnn.pad_sequence(ids, batch_first=True)
+        labels = torch.nn.utils.rnn.pad_sequence(labels, batch_first=True, padding_value=-100)
+        for _ in range(steps):
+            batch = torch.randint(len(ids), (32,))
+            model(input_ids=ids[batch], labels=labels[batch]).loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+            optimiser.step()
+            optimiser.zero_grad()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
