@@ -1,15 +1,32 @@
 """A table of text records, and the two tables of a run."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import pandas as pd
 
 Record = dict[str, str]
+T = TypeVar("T")
+
+
+class Remembering:
+    """Keeps what was derived from an immutable object for as long as that object lives."""
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        memory: dict[Hashable, Any] = vars(self).setdefault("_memory", {})
+        if key not in memory:
+            memory[key] = compute()
+        return memory[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A child process gets the data, not the matrices derived from it.
+        return {name: value for name, value in vars(self).items() if name != "_memory"}
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Table(Remembering):
     """Records addressed by row position. Ids are kept apart from the fields, since they are never evidence."""
 
     ids: list[str]
@@ -29,7 +46,7 @@ class Table:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class View(Remembering):
     """Both tables, as read or with one version of the Enricher's added columns."""
 
     left: Table

@@ -1,0 +1,63 @@
+"""Records as text, and text as terms."""
+
+import re
+import unicodedata
+
+from verl_puer.tables.table import Record, Table
+
+# Only this much of a cell is compared, so that one huge cell cannot dominate time or memory.
+MAX_CELL_CHARACTERS = 2000
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_PUNCTUATION = re.compile(r"[\W_]+")
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han write no spaces between words
+_WORD = re.compile(rf"\d+(?:\.\d+)?|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]")
+
+
+def serialise(record: Record) -> str:
+    """Write a record as one line for a sentence encoder."""
+    return "; ".join(value[:MAX_CELL_CHARACTERS] for value in record.values())
+
+
+def normalise(cell: str) -> str:
+    """Drop case, accents and width, which sources vary freely."""
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", cell[:MAX_CELL_CHARACTERS])).casefold()
+
+
+def texts(table: Table, columns: tuple[str, ...]) -> list[str]:
+    """Return each row's normalised text in these columns."""
+
+    def join() -> list[str]:
+        if len(columns) == 1:
+            return [normalise(cell) for cell in table.columns[columns[0]]]
+        return [" ".join(cells) for cells in zip(*(texts(table, (name,)) for name in columns), strict=True)]
+
+    return table.remember(("texts", columns), join)
+
+
+def squeeze(text: str) -> str:
+    """Drop punctuation and spaces, so that `KX-TG 6700` meets `kxtg6700`."""
+    return _PUNCTUATION.sub("", text)
+
+
+def grams(token: str) -> list[str]:
+    """Return a token's character 3- and 4-grams, or 1- and 2-grams in a script without spaces."""
+    token = squeeze(token)
+    sizes, padded = ((1, 2), token) if _UNSPACED_RUN.search(token) else ((3, 4), f" {token} ")
+    return [padded[at : at + size] for size in sizes for at in range(len(padded) - size + 1)]
+
+
+def words(token: str) -> list[str]:
+    """Split a token into runs of letters and numbers, so that `v8.0` meets `v 8`."""
+    return [_plain_number(word) if word[0].isdigit() else word for word in _WORD.findall(token)]
+
+
+def numbers(token: str) -> list[str]:
+    """Return the numbers in a token."""
+    return [word for word in words(token) if word[0].isdigit()]
+
+
+def _plain_number(number: str) -> str:
+    whole, _, fraction = number.partition(".")
+    return f"{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".rstrip(".")

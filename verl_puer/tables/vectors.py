@@ -1,0 +1,122 @@
+"""Sparse TF-IDF vectors of records, shared by the Blocker and the compact Matcher."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.preprocessing import normalize
+
+from verl_puer.tables import text
+from verl_puer.tables.table import Table, View
+
+# Terms are hashed, so that a record never seen in fitting needs no new columns.
+DIMENSIONS = 2**21
+TERMS = {"grams": text.grams, "words": text.words, "numbers": text.numbers}
+CHUNK = 10_000
+
+
+def term_matrix(table: Table, columns: tuple[str, ...], kind: str) -> csr_matrix:
+    """Return which terms of one kind each row holds in these columns, as ones."""
+
+    def build() -> csr_matrix:
+        if len(columns) > 1:
+            matrix = sum(term_matrix(table, (name,), kind) for name in columns)
+        else:
+            # Tokens repeat far more than rows do, so each distinct one is split only once.
+            tokens: dict[str, int] = {"": 0}
+            rows = [
+                [tokens.setdefault(token, len(tokens)) for token in row.split()] for row in text.texts(table, columns)
+            ]
+            starts = np.cumsum([0, *map(len, rows)])
+            held = [token for row in rows for token in row]
+            by_row = csr_matrix((np.ones(len(held), np.float32), held, starts), shape=(len(rows), len(tokens)))
+            hasher = FeatureHasher(DIMENSIONS, input_type="string", alternate_sign=False, dtype=np.float32)
+            matrix = by_row @ hasher.transform(map(TERMS[kind], tokens))
+        matrix = csr_matrix(matrix)
+        matrix.sort_indices()
+        matrix.data[:] = 1
+        return matrix
+
+    return table.remember(("terms", columns, kind), build)
+
+
+def scale_terms(matrix: csr_matrix, weights: NDArray[np.float32]) -> csr_matrix:
+    """Multiply each column by its weight."""
+    return csr_matrix((matrix.data * weights[matrix.indices], matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def unit_rows(matrix: csr_matrix) -> csr_matrix:
+    """Scale each row to length 1. A blank row stays zero, so it resembles nothing."""
+    return normalize(matrix)
+
+
+def row_dots(left: csr_matrix, right: csr_matrix) -> NDArray[np.float64]:
+    """Return the dot product of each row with its counterpart."""
+    return row_sums(left.multiply(right))
+
+
+def row_sums(matrix: csr_matrix) -> NDArray[np.float64]:
+    """Return each row's sum, as a flat array."""
+    return np.asarray(matrix.sum(axis=1), dtype=np.float64).ravel()
+
+
+def pair_dots(left: csr_matrix, right: csr_matrix, pairs: pd.DataFrame) -> NDArray[np.float64]:
+    """Return the dot product of each pair's rows, a chunk at a time to bound memory."""
+    a, b = pairs["left"].to_numpy(), pairs["right"].to_numpy()
+    chunks = [row_dots(left[a[at : at + CHUNK]], right[b[at : at + CHUNK]]) for at in range(0, len(a), CHUNK)]
+    return np.concatenate([np.zeros(0), *chunks])
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """How many of a run's records hold each term."""
+
+    counts: pd.DataFrame  # kind, term, records
+    size: int
+
+    @classmethod
+    def fit(cls, view: View) -> Self:
+        def count() -> Self:
+            parts = []
+            for kind in TERMS:
+                held = [term_matrix(table, tuple(table.columns), kind).indices for table in (view.left, view.right)]
+                records = np.bincount(np.concatenate(held))
+                terms = np.flatnonzero(records)
+                parts.append(pd.DataFrame({"kind": kind, "term": terms, "records": records[terms]}))
+            return cls(pd.concat(parts, ignore_index=True), len(view.left) + len(view.right))
+
+        return view.remember("vocabulary", count)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        counts = pd.read_parquet(folder / "vocabulary.parquet")
+        return cls(counts.drop(columns="size"), int(counts["size"].max()) if len(counts) else 0)
+
+    def save(self, folder: Path) -> None:
+        self.counts.assign(size=self.size).to_parquet(folder / "vocabulary.parquet")
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the content, so that a reloaded vocabulary finds what was computed with it."""
+        return blake2b(self.counts[["term", "records"]].to_numpy().tobytes() + str(self.size).encode()).hexdigest()
+
+    @cached_property
+    def rarity(self) -> dict[str, NDArray[np.float32]]:
+        """Each term's inverse document frequency, by kind. An unseen term counts as seen once."""
+        weights = {}
+        for kind in TERMS:
+            seen = self.counts[self.counts["kind"] == kind]
+            weights[kind] = np.full(DIMENSIONS, np.log(self.size + 1), np.float32)
+            weights[kind][seen["term"]] = np.log((self.size + 1) / seen["records"])
+        return weights
+
+    def weigh(self, matrix: csr_matrix, kind: str) -> csr_matrix:
+        """Turn a term matrix into TF-IDF."""
+        return scale_terms(matrix, self.rarity[kind])
