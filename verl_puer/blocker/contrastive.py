@@ -1,0 +1,74 @@
+"""Contrastive fine-tuning of the encoder, by InfoNCE (step 2 of the paper's section 5)."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from verl_puer.config.blocker import BlockerConfig
+from verl_puer.roles import Pairs
+from verl_puer.tables.graph import entities
+from verl_puer.tables.text import serialise
+
+
+@dataclass(frozen=True)
+class Triplets:
+    """For each match: the left record, the right record, and a right record that is taken not to match."""
+
+    texts: NDArray[np.object_]  # one row of three per match
+    entities: NDArray[np.int64]  # the same shape; records that the matches connect share a number
+
+    @classmethod
+    def draw(cls, matches: Pairs, candidates: pd.DataFrame, config: BlockerConfig, seed: int) -> Self:
+        """Take each negative from the far half of the record's candidates: alike, yet seldom a match."""
+        frame, view = matches.frame, matches.views[0]
+        guessed = frame["origin"] != "known"
+        kept = frame[guessed].sample(min(config.max_confirmed, int(guessed.sum())), random_state=seed)
+        frame = pd.concat([frame[~guessed], kept], ignore_index=True)
+
+        far = candidates[candidates["rank"] > config.neighbors // 2].sample(frac=1, random_state=seed)
+        negatives = frame["left"].map(far.groupby("left")["right"].first())
+        anyone = pd.Series(np.random.default_rng(seed).integers(len(view.right), size=len(frame)))
+        negatives = negatives.fillna(anyone).astype(int)
+
+        positive = Pairs(matches.views, frame).records()
+        negative = Pairs(matches.views, frame.assign(right=negatives)).records()
+        texts = [[serialise(a), serialise(b), serialise(c)] for (a, b), (_, c) in zip(positive, negative, strict=True)]
+        left, right = entities(matches.frame, len(view.left), len(view.right))
+        return cls(np.array(texts, object), np.c_[left[frame["left"]], right[frame["right"]], right[negatives]])
+
+
+def info_nce(anchors: Any, others: Any, same_entity: Any, temperature: float) -> Any:
+    """Return the loss of picking `others[i]` for `anchors[i]`. The anchor's other matches do not compete."""
+    import torch
+
+    targets = torch.arange(len(anchors), device=anchors.device)
+    masked = same_entity.clone()
+    masked[targets, targets] = False
+    logits = (anchors @ others.T / temperature).masked_fill(masked, -torch.inf)
+    return torch.nn.functional.cross_entropy(logits, targets)
+
+
+def train(encoder: Any, triplets: Triplets, config: BlockerConfig, seed: int) -> None:
+    """Update a SentenceTransformer in place."""
+    import torch
+    from sentence_transformers.util import batch_to_device
+
+    def embed(texts: NDArray[np.object_]) -> Any:
+        features = batch_to_device(encoder.preprocess(texts.tolist()), encoder.device)
+        return torch.nn.functional.normalize(encoder(features)["sentence_embedding"])
+
+    torch.manual_seed(seed)
+    rng = np.random.default_rng(seed)
+    optimiser = torch.optim.AdamW(encoder.parameters(), lr=config.learning_rate)
+    encoder.train()
+    for _ in range(config.epochs):
+        order = rng.permutation(len(triplets.texts))
+        for rows in np.array_split(order, -(-len(order) // config.batch_size)):
+            texts, entity = triplets.texts[rows], triplets.entities[rows]
+            same = torch.as_tensor(entity[:, :1] == entity[:, 1:].T.ravel(), device=encoder.device)
+            info_nce(embed(texts[:, 0]), embed(texts[:, 1:].T.ravel()), same, config.temperature).backward()
+            optimiser.step()
+            optimiser.zero_grad()

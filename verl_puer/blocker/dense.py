@@ -1,0 +1,99 @@
+"""The dense view: a sentence encoder, searched with FAISS. Each call runs in its own process, which frees the GPU."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from verl_puer.blocker.contrastive import Triplets, train
+from verl_puer.config.blocker import BlockerConfig
+from verl_puer.errors import ConfigError
+from verl_puer.processes import in_own_process
+from verl_puer.roles import Floats, Pairs
+from verl_puer.tables import Table, View
+from verl_puer.tables.graph import union
+from verl_puer.tables.text import serialise
+from verl_puer.tables.vectors import CHUNK
+
+Vectors = NDArray[np.float32]
+
+MAX_GPU_NEIGHBORS = 2048  # a limit of FAISS
+
+
+def fine_tune(
+    matches: Pairs, candidates: pd.DataFrame, start: str, out: Path, config: BlockerConfig, seed: int
+) -> None:
+    """Train the encoder `start` on `matches`, and save it in `out`."""
+    triplets = Triplets.draw(matches, candidates, config, seed)
+    in_own_process(_fine_tune, triplets, start, out, config, seed)
+
+
+def search(encoder: Path, view: View, others: pd.DataFrame, config: BlockerConfig) -> pd.DataFrame:
+    """Return the encoder's nearest pairs and the pairs `others`, each with its cosine as `similarity`."""
+    return in_own_process(_search, encoder, _texts(view.left), _texts(view.right), others, config)
+
+
+def similarity(encoder: Path, pairs: Pairs) -> Floats:
+    """Return each pair's cosine."""
+    return in_own_process(_similarity, encoder, [(serialise(a), serialise(b)) for a, b in pairs.records()])
+
+
+def nearest(queries: Vectors, records: Vectors, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the rows of each query and of its `count` nearest records, by exact search."""
+    import faiss
+
+    count = min(count, len(records))
+    if count == 0:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    index = faiss.IndexFlatIP(records.shape[1])
+    if faiss.get_num_gpus() and count <= MAX_GPU_NEIGHBORS:
+        index = faiss.index_cpu_to_all_gpus(index)
+    index.add(records)
+    return np.repeat(np.arange(len(queries)), count), index.search(queries, count)[1].ravel()
+
+
+def _texts(table: Table) -> list[str]:
+    return [serialise(table.record(row)) for row in range(len(table))]
+
+
+def _load(name: str) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    try:
+        return SentenceTransformer(name)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot load the encoder {name}. Check blocker.encoder. {error}") from error
+
+
+def _embed(encoder: Any, texts: list[str]) -> Vectors:
+    rows, distinct = pd.factorize(np.array(texts, object))
+    vectors = encoder.encode(list(distinct), normalize_embeddings=True, show_progress_bar=False).astype(np.float32)
+    # Two blank records must not agree.
+    vectors[distinct == ""] = 0
+    return vectors[rows]
+
+
+def _fine_tune(triplets: Triplets, start: str, out: Path, config: BlockerConfig, seed: int) -> None:
+    encoder = _load(start).float()
+    encoder.max_seq_length = min(config.max_tokens, encoder.max_seq_length or config.max_tokens)
+    train(encoder, triplets, config, seed)
+    encoder.save(str(out), create_model_card=False)
+
+
+def _search(
+    path: Path, lefts: list[str], rights: list[str], others: pd.DataFrame, config: BlockerConfig
+) -> pd.DataFrame:
+    left, right = np.split(_embed(_load(str(path)), lefts + rights), [len(lefts)])
+    forward = pd.DataFrame(dict(zip(("left", "right"), nearest(left, right, config.neighbors), strict=True)))
+    backward = pd.DataFrame(dict(zip(("right", "left"), nearest(right, left, config.reverse_neighbors), strict=True)))
+    pairs = union(others, forward, backward)
+    chunks = (pairs.iloc[at : at + CHUNK] for at in range(0, len(pairs), CHUNK))
+    cosines = [np.vecdot(left[chunk["left"]], right[chunk["right"]]) for chunk in chunks]
+    return pairs.assign(similarity=np.concatenate(cosines).astype(float))
+
+
+def _similarity(path: Path, pairs: list[tuple[str, str]]) -> Floats:
+    vectors = _embed(_load(str(path)), [text for pair in pairs for text in pair])
+    return np.vecdot(vectors[::2], vectors[1::2]).astype(float)

@@ -1,0 +1,17 @@
+"""Settings of the Blocker."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class BlockerConfig:
+    neighbors: int = 20  # K: candidates for each left record
+    reverse_neighbors: int = 3  # each right record's nearest left records are candidates too
+    encoder: str | None = None  # a sentence-transformers model; null leaves the sparse view alone
+    dense_weight: float = 0.3  # the dense view's share of the fused similarity
+    temperature: float = 0.02  # tau
+    learning_rate: float = 1e-5
+    epochs: int = 3
+    batch_size: int = 16
+    max_tokens: int = 256
+    max_confirmed: int = 200  # pseudo-labelled matches that join the known ones in later rounds

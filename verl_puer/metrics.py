@@ -1,0 +1,48 @@
+"""Measures of matching and of blocking, as fractions from 0 to 1."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True)
+class Scores:
+    correct: int
+    predicted: int
+    actual: int
+
+    @classmethod
+    def from_flags(cls, predicted: ArrayLike, actual: ArrayLike) -> Self:
+        predicted, actual = np.asarray(predicted, bool), np.asarray(actual, bool)
+        return cls(int((predicted & actual).sum()), int(predicted.sum()), int(actual.sum()))
+
+    @property
+    def precision(self) -> float:
+        return self.correct / max(self.predicted, 1)
+
+    @property
+    def recall(self) -> float:
+        return self.correct / max(self.actual, 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.correct / max(self.predicted + self.actual, 1)
+
+
+def blocking_quality(
+    candidates: pd.DataFrame, matches: pd.DataFrame, sizes: tuple[int, int], neighbors: int
+) -> pd.DataFrame:
+    """Return, for each K up to `neighbors`, the measures of keeping K candidates per left record.
+
+    PC is the share of `matches` that are kept, PQ the share of kept pairs that are in `matches`, and RR the share of
+    all pairs that are dropped.
+    """
+    found = matches[["left", "right"]].drop_duplicates().merge(candidates, how="left")["rank"]
+    rows = []
+    for k in range(1, neighbors + 1):
+        scores = Scores(int((found <= k).sum()), int((candidates["rank"] <= k).sum()), len(found))
+        rows.append((k, scores.recall, scores.precision, 1 - scores.predicted / (sizes[0] * sizes[1])))
+    return pd.DataFrame(rows, columns=["K", "PC", "PQ", "RR"])
