@@ -1,0 +1,6 @@
+"""The roles played by small models on comparison features. They need no GPU and no download."""
+
+from verl_puer.compact.matcher import CompactMatcher
+from verl_puer.compact.selector import CompactSelector
+
+__all__ = ["CompactMatcher", "CompactSelector"]

@@ -1,0 +1,110 @@
+"""GRPO with the self-adaptive reward (Figure 1 of the paper), for a policy that is linear in its log-odds.
+
+An answer picks each candidate independently, so the gradients are a few lines of NumPy and torch is not needed.
+"""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, log_expit
+
+from verl_puer.config.core import CompactConfig
+from verl_puer.config.reward import RewardConfig
+from verl_puer.metrics import Scores
+from verl_puer.reward import Weights, reward, update_weights
+from verl_puer.roles import Floats
+
+# Each batch of answers is used this many times, and clipping bounds how far the later ones go.
+UPDATES_PER_BATCH = 2
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Candidates, one per row, and the rows of each list."""
+
+    features: Floats
+    labels: NDArray[np.int64]
+    similarities: Floats
+    members: list[NDArray[np.int64]]
+
+
+@dataclass(frozen=True)
+class Group:
+    """The G answers sampled for one list."""
+
+    features: Floats
+    picks: NDArray[np.bool_]  # answers × candidates
+    advantages: Floats
+    sampled_log_probability: Floats
+
+
+def log_probability(policy: Floats, features: Floats, picks: NDArray[np.bool_]) -> Floats:
+    """Return each answer's log-probability."""
+    return log_expit(np.where(picks, 1, -1) * (features @ policy)).sum(axis=1)
+
+
+def advantages(rewards: Floats) -> Floats:
+    """Standardise a group's rewards. A group whose answers all earn the same teaches nothing."""
+    return (rewards - rewards.mean()) / (rewards.std() + 1e-6)
+
+
+def gradient(policy: Floats, reference: Floats, group: Group, clip: float, kl_coefficient: float) -> Floats:
+    """Return the gradient of one list's objective: the clipped surrogate, less the exact KL to the reference."""
+    log_odds = group.features @ policy
+    chance = expit(log_odds)
+    ratio = np.exp(log_probability(policy, group.features, group.picks) - group.sampled_log_probability)
+    unclipped = np.where(group.advantages > 0, ratio < 1 + clip, ratio > 1 - clip)
+    surrogate = (unclipped * ratio * group.advantages) @ (group.picks - chance) / len(ratio)
+    kl = chance * (1 - chance) * (log_odds - group.features @ reference)
+    return (surrogate - kl_coefficient * kl) @ group.features
+
+
+def train_by_grpo(
+    reference: Floats,
+    training: Lists,
+    validation: Lists,
+    weights: Weights,
+    config: CompactConfig,
+    settings: RewardConfig,
+    seed: int,
+) -> tuple[Floats, Weights, list[dict[str, float]]]:
+    """Return the policy with the best validation F1, the final reward weights, and each validation's figures."""
+    rng = np.random.default_rng(seed)
+
+    def sample(policy: Floats, rows: NDArray[np.int64]) -> Group:
+        features = training.features[rows]
+        picks = rng.random((config.group_size, len(rows))) < expit(features @ policy)
+        labels, similarities = training.labels[rows].tolist(), training.similarities[rows].tolist()
+        rewards = [reward(answer, labels, similarities, weights, settings.beta) for answer in picks.tolist()]
+        return Group(features, picks, advantages(np.array(rewards)), log_probability(policy, features, picks))
+
+    def validate(policy: Floats) -> Scores:
+        return Scores.from_flags(validation.features @ policy > 0, validation.labels)
+
+    policy, best, best_f1 = reference, reference, validate(reference).f1
+    history = []
+    for _ in range(config.iterations):
+        for _ in range(config.steps):
+            batch = rng.integers(len(training.members), size=config.batch_size)
+            groups = [sample(policy, training.members[at]) for at in batch]
+            for _ in range(UPDATES_PER_BATCH):
+                slopes = [gradient(policy, reference, group, config.clip, config.kl_coefficient) for group in groups]
+                policy = policy + config.learning_rate * np.mean(slopes, axis=0)
+        scores = validate(policy)
+        fp, fn = scores.predicted - scores.correct, scores.actual - scores.correct
+        if settings.adaptive:
+            weights = update_weights(
+                weights,
+                fp,
+                fn,
+                rule=settings.rule,
+                alpha=settings.alpha,
+                epsilon=settings.epsilon,
+                max_ratio=settings.max_ratio,
+            )
+        history.append({"fp": fp, "fn": fn, "f1": scores.f1, **asdict(weights)})
+        # The reward moves with the weights, so only F1 can compare checkpoints.
+        if scores.f1 >= best_f1:
+            best, best_f1 = policy, scores.f1
+    return best, weights, history
