@@ -1,0 +1,5 @@
+"""Runs `puer` as `python -m verl_puer`."""
+
+from verl_puer.cli import main
+
+main()

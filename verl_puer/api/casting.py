@@ -1,0 +1,43 @@
+"""Chooses who plays each role."""
+
+from dataclasses import replace
+
+from verl_puer.blocker import FusedBlocker
+from verl_puer.compact import CompactMatcher, CompactSelector
+from verl_puer.config.core import Config
+from verl_puer.roles import Roles
+from verl_puer.tables.align import Alignment
+from verl_puer.workflow.absent import IdentityEnricher, NoMatcher, NoSelector
+
+
+def cast(config: Config, alignment: Alignment) -> Roles:
+    """Return the roles that `config` names."""
+    blocker = FusedBlocker(config.blocker, alignment, config.seed)
+    if config.roles == "llm":
+        from verl_puer.api.llm import llm_roles
+
+        return without_ablated(llm_roles(config, blocker), config)
+    matcher, selector = (
+        CompactMatcher(alignment, config.seed),
+        CompactSelector(config.compact, config.reward, config.seed),
+    )
+    return without_ablated(Roles(IdentityEnricher(), blocker, matcher, selector), config)
+
+
+def without_ablated(roles: Roles, config: Config) -> Roles:
+    return replace(
+        roles,
+        matcher=roles.matcher if config.workflow.matcher else NoMatcher(),
+        selector=roles.selector if config.workflow.selector else NoSelector(),
+    )
+
+
+def first_pass(config: Config) -> Config:
+    """Return the settings of the pass that scores every candidate: in a cascade, those of `compact`."""
+    if not config.cascade.enabled:
+        return config
+    compact = Config(seed=config.seed, compact=config.compact)
+    compact.blocker.neighbors = config.blocker.neighbors
+    compact.blocker.reverse_neighbors = config.blocker.reverse_neighbors
+    compact.decision.cutoff = config.decision.cutoff
+    return compact

@@ -1,0 +1,46 @@
+"""Results, for a person to read. Plain `print` keeps a column name from being taken for markup."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from verl_puer.metrics import Scores
+
+
+def summary(run: dict[str, Any], out: Path) -> None:
+    counts, decisions = run["counts"], run["decisions"]
+    known, blocking = counts["known_matches"], run["blocking_on_known_pairs"][-1]
+    lines = {
+        "Left": f"{counts['left_rows_matched']:,} of {counts['left_rows']:,} rows matched",
+        "Right": f"{counts['right_rows_matched']:,} of {counts['right_rows']:,} rows matched",
+        "Ids": " and ".join(decisions["id_columns"]),
+        "Columns": ", ".join(a if a == b else f"{a} = {b}" for a, b in decisions["alignment"]) or "none aligned",
+        "Candidates": f"{counts['candidates']:,}; {round(blocking['PC'] * known)} of {known} known pairs "
+        f"are in their record's top {blocking['K']}",
+        "Cardinality": f"mostly {decisions['cardinality']}",
+        "Cut-off": f"{decisions['cutoff']:.2f}; {counts['known_matches_above_cutoff']} of {known} known pairs reach it",
+    }
+    if decisions["trust"] is not None:
+        lines["Cascade"] = f"{decisions['pairs_in_scope']:,} uncertain pairs reread, trust {decisions['trust']:.2f}"
+    if tokens := sum(stage["tokens_read"] + stage["tokens_written"] for stage in run["stages"]):
+        lines["LLM tokens"] = f"{tokens:,}"
+    lines["Time"] = f"{sum(stage['seconds'] for stage in run['stages']):,.1f} s in {len(run['stages'])} stages"
+
+    print(f"Found {counts['matches']:,} matches: {known:,} known and {counts['predicted_matches']:,} predicted.")
+    for name, text in lines.items():
+        print(f"  {name:<12} {text}")
+    print(f"They are in {out / 'matches.csv'}")
+
+
+def scores(measured: "Scores") -> None:
+    print(f"Precision {100 * measured.precision:.2f}, recall {100 * measured.recall:.2f}, F1 {100 * measured.f1:.2f}")
+    print(
+        f"{measured.correct:,} of {measured.predicted:,} predicted pairs are right, of {measured.actual:,} true ones."
+    )
+
+
+def blocking(quality: "pd.DataFrame") -> None:
+    print("\nBlocking, with K candidates per left record: recall (PC), precision (PQ) and pairs spared (RR)")
+    print((quality.set_index("K") * 100).reset_index().to_string(index=False, float_format="{:.2f}".format))

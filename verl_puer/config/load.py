@@ -1,0 +1,92 @@
+"""Builds a Config from a preset or YAML file and `key=value` overrides."""
+
+import difflib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from verl_puer.config.core import Config
+from verl_puer.config.ranges import check_ranges
+from verl_puer.errors import ConfigError
+
+PRESETS = Path(str(files("verl_puer") / "presets"))
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
+
+
+def load_config(source: str | os.PathLike[str] = "compact", overrides: Sequence[str] = ()) -> Config:
+    """Return the defaults, changed by `source` and what it extends, then by `overrides`."""
+    merged = OmegaConf.structured(Config)
+    place = str(source)
+    try:
+        for path, layer in _layers(str(source), Path()):
+            place = str(path)
+            merged = OmegaConf.merge(merged, layer)
+        for place in overrides:
+            if "=" not in place:
+                raise ConfigError(f"Cannot read {place!r}: write a setting as key=value, such as blocker.neighbors=30.")
+            merged = OmegaConf.merge(merged, OmegaConf.from_dotlist([place]))
+        config = cast(Config, OmegaConf.to_object(merged))
+    except (ConfigKeyError, ConfigAttributeError) as error:
+        raise ConfigError(f"{place}: {_unknown(str(error.full_key))}") from error
+    except OmegaConfBaseException as error:
+        raise ConfigError(f"{place}: bad value for {error.full_key}. {str(error).splitlines()[0]}") from error
+    except (yaml.YAMLError, TypeError) as error:
+        raise ConfigError(f"{place}: cannot read the value. {error}") from error
+    check_ranges(config)
+    return config
+
+
+def to_yaml(config: Config) -> str:
+    """Return every setting, in a form that `load_config` reads back."""
+    return OmegaConf.to_yaml(OmegaConf.structured(config))
+
+
+def _layers(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> Iterator[tuple[Path, DictConfig]]:
+    """Yield the files that `name` extends, the most basic first, then the file itself."""
+    path = PRESETS / f"{name}.yaml" if name in preset_names() else folder / name
+    if not path.is_file():
+        raise ConfigError(f"{name} is neither a YAML file nor a preset. The presets: {', '.join(preset_names())}.")
+    if path.resolve() in seen:
+        raise ConfigError(f"{path} extends itself. Remove one `extends` line.")
+    try:
+        # Given bytes, the YAML reader handles a BOM and UTF-16 itself.
+        with path.open("rb") as file:
+            layer = OmegaConf.load(file)
+    except (yaml.YAMLError, OSError) as error:
+        raise ConfigError(f"Cannot read {path} as YAML: {error}") from error
+    if not isinstance(layer, DictConfig):
+        raise ConfigError(f"{path} must hold `key: value` lines, not a list.")
+    if base := layer.pop("extends", None):
+        yield from _layers(str(base), path.parent, (*seen, path.resolve()))
+    yield path, layer
+
+
+def _unknown(key: str) -> str:
+    def closeness(known: str) -> float:
+        # The last part counts too, so that a right name in the wrong section is found.
+        forms = (key, known), (key.rpartition(".")[2], known.rpartition(".")[2])
+        return sum(difflib.SequenceMatcher(None, *form).ratio() for form in forms)
+
+    return f"there is no setting {key!r}. Did you mean {max(setting_names(), key=closeness)!r}?"
+
+
+def setting_names() -> list[str]:
+    """Return the dotted name of every section and setting."""
+
+    def walk(node: dict[str, Any], prefix: str) -> Iterator[str]:
+        for key, value in node.items():
+            yield prefix + key
+            if isinstance(value, dict):
+                yield from walk(value, f"{prefix}{key}.")
+
+    return list(walk(asdict(Config()), ""))

@@ -1,0 +1,2 @@
+# The defaults: sparse n-grams, and small models on comparison features. Runs on a CPU and downloads nothing.
+roles: compact

@@ -1,0 +1,194 @@
+"""One pass of the workflow: enrich, then rounds of blocking and co-training, then decide (section 5 of the paper)."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from verl_puer.config.core import Config, WorkflowConfig
+from verl_puer.roles import Floats, Pairs, Roles
+from verl_puer.tables import View
+from verl_puer.tables.graph import SIDES, among, look_up, union
+from verl_puer.workflow import labels as d_train
+from verl_puer.workflow.decision import combine
+from verl_puer.workflow.fitted import Fitted, ask, promising
+from verl_puer.workflow.lists import repeat_in_views, split_into_lists, training_lists
+from verl_puer.workflow.pointers import Window, windows
+from verl_puer.workflow.prior import NoPrior
+from verl_puer.workflow.rivals import Cardinality, with_rivals
+from verl_puer.workflow.stages import Stages, prune
+from verl_puer.workflow.views import load_views, save_views
+
+
+@dataclass
+class Workflow:
+    """Every call of a role is a stage. What lies between them is quick and repeatable, so a resumed run redoes it."""
+
+    roles: Roles
+    config: Config
+    stages: Stages
+    view: View
+    labels: pd.DataFrame  # what the user gave: left, right, label
+    prior: NoPrior
+    name: str = ""  # put before the stages' names
+
+    views: list[View] = field(init=False)
+    models: dict[str, Path] = field(init=False, default_factory=dict)
+    step: str = field(init=False, default="")
+
+    def run(self) -> Path:
+        """Return the folder of the saved `Fitted`."""
+        config, roles = self.config, self.roles
+        self.stages.usage = roles.usage
+        self.enrich()
+        # All of these enter the hash before the first round, so no later change can need a model that was pruned.
+        decision = replace(config.decision, cutoff=None)
+        self.stages.depend_on([config.workflow, decision, roles.matcher.settings, roles.selector.settings])
+
+        confirmed, cardinality, rounds = self.pseudo_labels(), None, []
+        schedule = windows(config.blocker.neighbors, config.workflow.window_step, config.workflow.rounds)
+        for number, window in enumerate(schedule, 1):
+            self.step = f"round{number}-"
+            if not config.workflow.keep_confirmed:
+                confirmed = self.pseudo_labels()
+            if number == 1 or config.workflow.keep_confirmed:
+                self.fit("blocker", d_train.in_views(self.matches(confirmed), len(self.views)))
+            candidates = self.retrieve(confirmed)
+            cardinality = cardinality or self.prior.cardinality(candidates.assign(score=candidates["similarity"]))
+            negatives = self.propose_negatives(candidates, confirmed, window, cardinality)
+            if number > max(config.workflow.warmup_rounds, 1):
+                negatives = self.check(negatives, candidates[among(candidates, self.matches(confirmed))])
+
+            # Phase 1: the Matcher learns from D_train, and the Selector from its lists.
+            examples = self.train_matcher(confirmed, negatives, "matcher")
+            scored = self.score(candidates)
+            cardinality = self.prior.cardinality(scored)
+            self.fit(
+                "selector", training_lists(examples, scored, cardinality, self.views, config.workflow, config.seed)
+            )
+
+            # Phase 2: the Matcher learns on, from what both of them accept.
+            if config.workflow.cotraining:
+                confirmed = self.pseudo_labels(self.confirm(scored, window))
+                self.train_matcher(confirmed, negatives, "matcher-continued")
+            rounds.append({**asdict(window), "negatives": len(negatives), "confirmed": len(confirmed)})
+
+        self.step = "final-"
+        rows = self.select(self.score(candidates), views=1)
+        self.stages.depend_on(config.decision)
+        return self.stages.run(
+            f"{self.name}decision", lambda out: self.decide(rows, rounds).save(out, self.stages.root)
+        )
+
+    def enrich(self) -> None:
+        def make_views(out: Path) -> Path:
+            neighbours = self.roles.blocker.retrieve(None, self.view).sort_values("rank", kind="stable")
+            items = union(known[SIDES], self.prior.required(), neighbours.loc[self.prior.reads(neighbours), SIDES])
+            views = self.roles.enricher.predict(self.models["enricher"], Pairs([self.view], items.assign(view=0)))
+            return save_views(views, self.view, out)
+
+        known = self.prior.trainable(self.prior.known).assign(view=0, origin="known")
+        self.views = [self.view]
+        self.fit("enricher", known)
+        self.stages.depend_on([self.config.seed, self.roles.blocker.settings])
+        self.models["views"] = self.stages.run(f"{self.name}enrich", make_views)
+        self.views = load_views(self.models["views"], self.view)
+
+    def retrieve(self, confirmed: pd.DataFrame) -> pd.DataFrame:
+        """Return fresh candidates. Labelled and required pairs are among them, with no rank if they were missed."""
+
+        def compute() -> pd.DataFrame:
+            found = self.roles.blocker.retrieve(self.models["blocker"], self.views[0])
+            wanted = union(self.labels[SIDES], confirmed[SIDES], self.prior.required())
+            missed = wanted[~among(wanted, found)]
+            similarity = self.roles.blocker.predict(self.models["blocker"], Pairs(self.views, missed.assign(view=0)))
+            return union(found, missed.assign(similarity=similarity, rank=np.nan))
+
+        return self.frame("retrieve", compute)
+
+    def propose_negatives(
+        self, candidates: pd.DataFrame, confirmed: pd.DataFrame, window: Window, cardinality: Cardinality
+    ) -> pd.DataFrame:
+        config = self.config
+        pool = union(candidates, d_train.strangers(self.view, candidates, window, config.seed))
+        pool = self.prior.trainable(pool[self.prior.allows(pool, label=0)])
+        negatives = d_train.propose_negatives(pool, self.matches(confirmed), window, cardinality, config.workflow)
+        return d_train.limit_negatives(negatives, config.workflow.max_negatives, config.seed)
+
+    def check(self, negatives: pd.DataFrame, matches: pd.DataFrame) -> pd.DataFrame:
+        """After the warm-up, the Matcher must agree with a negative."""
+        pairs = union(negatives[~negatives["sure"]], matches)[[*SIDES, "similarity"]]
+        scored = self.frame("check", lambda: pairs.assign(score=self.ask("matcher", pairs.assign(view=0))))
+        negatives = negatives.assign(score=look_up(negatives, scored, "score"))
+        return d_train.check(negatives, look_up(matches, scored, "score"))
+
+    def train_matcher(self, confirmed: pd.DataFrame, negatives: pd.DataFrame, stage: str) -> pd.DataFrame:
+        examples = d_train.training_examples(self.prior.trainable(self.labels), confirmed, negatives)
+        self.fit("matcher", d_train.in_views(examples, len(self.views)), stage)
+        return examples
+
+    def confirm(self, scored: pd.DataFrame, window: Window) -> pd.DataFrame:
+        """Return ΔP: the pairs of P_RAG that the Selector picks in any view and the Matcher accepts."""
+        config = self.config.workflow
+        rows = self.select(scored, views=len(self.views))
+        shift = self.prior.shift(rows, combine(rows, selector_weight=1))
+        agreed = (rows["picked"] + shift >= logit(config.confidence)) & (rows["score"] + max(shift, 0) > 0)
+        if config.confirm_top_only:
+            agreed &= rows["rank"] <= window.start
+        return rows.loc[agreed & self.prior.allows(rows, label=1), SIDES].assign(origin="confirmed")
+
+    def decide(self, rows: pd.DataFrame, rounds: list[dict[str, int]]) -> Fitted:
+        rows, decision = self.prior.conclude(rows, combine(rows, self.config.decision.selector_weight))
+        return Fitted(self.models, decision, rows[[*SIDES, "similarity", "rank", "score", "probability"]], rounds)
+
+    def score(self, candidates: pd.DataFrame) -> pd.DataFrame:
+        """Add the Matcher's log-odds as `score`."""
+
+        def compute() -> pd.DataFrame:
+            score, read = self.prior.log_odds(candidates), self.prior.reads(candidates)
+            score[read] = self.ask("matcher", candidates[read].assign(view=0))
+            return candidates.assign(score=score)
+
+        return self.frame("score", compute)
+
+    def select(self, scored: pd.DataFrame, views: int) -> pd.DataFrame:
+        """Add the Selector's log-odds as `picked`: the highest over the first `views` views, or NaN if unread."""
+
+        def compute() -> pd.DataFrame:
+            lists = split_into_lists(with_rivals(scored, scored), self.config.workflow.list_size)
+            lists = lists[lists["list"].isin(lists.loc[self.prior.reads(lists), "list"])]
+            lists = repeat_in_views(promising(lists), range(views))
+            return lists.assign(picked=self.ask("selector", lists)).groupby(SIDES, as_index=False)["picked"].max()
+
+        return scored.assign(picked=look_up(scored, self.frame("select", compute), "picked"))
+
+    def pseudo_labels(self, *found: pd.DataFrame) -> pd.DataFrame:
+        """Return the matches to train on beside the known ones: the prior's, and those `found`."""
+        pairs = union(*found, self.prior.confident())
+        pairs = self.prior.trainable(pairs[~among(pairs, self.labels)])
+        return pairs.sample(min(len(pairs), self.config.workflow.max_confirmed), random_state=self.config.seed)
+
+    def matches(self, confirmed: pd.DataFrame) -> pd.DataFrame:
+        return union(self.prior.trainable(self.prior.known).assign(origin="known"), confirmed.assign(label=1))
+
+    def fit(self, role: str, examples: pd.DataFrame, stage: str | None = None) -> None:
+        name, earlier = f"{self.name}{self.step}{stage or role}", self.models.get(role)
+        self.models[role] = self.stages.fit(name, getattr(self.roles, role), Pairs(self.views, examples), earlier)
+        if earlier and role != "matcher" and self.config.workflow.prune:
+            prune(earlier)
+
+    def ask(self, role: str, items: pd.DataFrame) -> Floats:
+        return ask(getattr(self.roles, role), self.models[role], Pairs(self.views, items))
+
+    def frame(self, stage: str, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        return self.stages.frame(f"{self.name}{self.step}{stage}", compute)
+
+
+def stage_count(config: WorkflowConfig) -> int:
+    """Return how many stages a pass runs."""
+    blockers = config.rounds if config.keep_confirmed else 1
+    checks = max(config.rounds - max(config.warmup_rounds, 1), 0)
+    return 5 + blockers + checks + config.rounds * (6 if config.cotraining else 4)

@@ -1,0 +1,21 @@
+"""The two pointers into each record's ranked candidates (step 3 of the paper's section 5)."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Window:
+    """Ranks up to `start` are P_RAG, which may be confirmed. Ranks from `end` are N_RAG, taken as non-matches."""
+
+    start: int  # ptr_s
+    end: int  # ptr_e
+
+
+def windows(neighbors: int, step: int, rounds: int) -> list[Window]:
+    """Move the pointers inwards by `step` each round. Once they would meet, later rounds keep the last window.
+
+    >>> windows(20, 5, rounds=3)
+    [Window(start=1, end=20), Window(start=6, end=15), Window(start=6, end=15)]
+    """
+    most = (neighbors - 2) // (2 * step) if step else 0
+    return [Window(1 + step * min(number, most), neighbors - step * min(number, most)) for number in range(rounds)]

@@ -1,0 +1,144 @@
+"""What a pass of the workflow starts from: nothing, or an earlier pass's scores and a scope (the cascade)."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from verl_puer.config.core import CascadeConfig, DecisionConfig
+from verl_puer.roles import Floats
+from verl_puer.tables.graph import SIDES, among, look_up, no_pairs, union
+from verl_puer.workflow.decision import Decision, best_cutoff, estimate_shift, log_odds
+from verl_puer.workflow.rivals import Cardinality
+from verl_puer.workflow.verdict import Verdict
+
+Flags = NDArray[np.bool_]
+
+CONFIDENT = 0.95
+# Beyond this distance from the cut-off, in log-odds, no verdict could change the answer.
+REACH = 6.0
+RIVALS_PER_PAIR = 3
+
+
+@dataclass(frozen=True)
+class NoPrior:
+    """A first pass reads every candidate, and has only the known matches to go on."""
+
+    known: pd.DataFrame
+    config: DecisionConfig
+
+    def confident(self) -> pd.DataFrame:
+        """Return the matches that are pseudo-labels from the start."""
+        return no_pairs().assign(origin="prior")
+
+    def required(self) -> pd.DataFrame:
+        """Return the pairs that must be read, whether or not the Blocker finds them."""
+        return no_pairs()
+
+    def reads(self, pairs: pd.DataFrame) -> Flags:
+        return np.ones(len(pairs), bool)
+
+    def log_odds(self, pairs: pd.DataFrame) -> Floats:
+        """Return what stands in for the score of a pair that is not read."""
+        return np.zeros(len(pairs))
+
+    def trainable(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        return pairs
+
+    def allows(self, pairs: pd.DataFrame, label: int) -> Flags:
+        """Return which pairs may get this pseudo-label."""
+        return np.ones(len(pairs), bool)
+
+    def cardinality(self, scored: pd.DataFrame) -> Cardinality:
+        return Cardinality.estimate(scored, self.known)
+
+    def shift(self, rows: pd.DataFrame, evidence: Floats) -> float:
+        return estimate_shift(evidence, evidence[among(rows, self.known)]) if self.config.calibrate else 0.0
+
+    def conclude(self, rows: pd.DataFrame, evidence: Floats) -> tuple[pd.DataFrame, Decision]:
+        """Return every candidate with its `probability`, and the decision."""
+        shift = self.shift(rows, evidence)
+        probability = expit(evidence + shift)
+        cutoff = self.config.cutoff or best_cutoff(probability)
+        decision = Decision(self.cardinality(rows), self.config.selector_weight, shift, cutoff)
+        return rows.assign(probability=probability), decision
+
+
+@dataclass(frozen=True)
+class Prior(NoPrior):
+    """A later pass reads only the pairs that the earlier one is unsure of, and the probes that measure it."""
+
+    scores: pd.DataFrame  # every candidate of the earlier pass, with its `probability`
+    decision: Decision
+    scope: pd.DataFrame
+    probes: pd.DataFrame  # held-out known matches and their hard rivals, with `label`
+
+    @classmethod
+    def choose(
+        cls,
+        scores: pd.DataFrame,
+        decision: Decision,
+        labels: pd.DataFrame,
+        config: DecisionConfig,
+        cascade: CascadeConfig,
+        seed: int,
+    ) -> Self:
+        """Choose the scope and the probes from an earlier pass's result."""
+        known = labels[labels["label"] == 1]
+        lefts = known["left"].drop_duplicates()
+        held = known[known["left"].isin(lefts.sample(int(cascade.held_out * len(lefts)), random_state=seed))]
+        rest = scores[~among(scores, labels)].sort_values("score", ascending=False, kind="stable")
+        # A rival that the earlier pass accepts may well be a match, and so may one on the side with more matches.
+        side = max(SIDES, key=decision.cardinality.share)
+        rivals = rest[(rest["probability"] < decision.cutoff) & rest[side].isin(held[side])]
+        probes = union(held, rivals.groupby(side).head(RIVALS_PER_PAIR)[SIDES].assign(label=0))
+
+        doubt = np.abs(logit(rest["probability"]) - logit(decision.cutoff))
+        budget = int(np.ceil(cascade.pairs_per_record * scores[SIDES].nunique().min()))
+        return cls(
+            known, config, scores, decision, rest.loc[doubt[doubt < REACH].nsmallest(budget).index, SIDES], probes
+        )
+
+    def confident(self) -> pd.DataFrame:
+        sure = (self.scores["probability"] >= max(CONFIDENT, self.decision.cutoff)) & ~among(self.scores, self.scope)
+        return self.scores.loc[sure, SIDES].assign(origin="prior")
+
+    def required(self) -> pd.DataFrame:
+        return union(self.scope, self.probes[SIDES])
+
+    def reads(self, pairs: pd.DataFrame) -> Flags:
+        return among(pairs, self.required())
+
+    def log_odds(self, pairs: pd.DataFrame) -> Floats:
+        return log_odds(self._probability(pairs))
+
+    def trainable(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Drop every pair of a held-out record, so that the probes measure judgement and not memory."""
+        held = self.probes[self.probes["label"] == 1]
+        return pairs[~(pairs["left"].isin(held["left"]) | pairs["right"].isin(held["right"]))]
+
+    def allows(self, pairs: pd.DataFrame, label: int) -> Flags:
+        """This pass has yet to earn trust, so it labels nothing against the earlier one, nor an open pair as a no."""
+        accepted, in_scope = self._probability(pairs) >= self.decision.cutoff, among(pairs, self.scope)
+        return accepted & in_scope if label else ~accepted & ~in_scope
+
+    def cardinality(self, scored: pd.DataFrame) -> Cardinality:
+        return self.decision.cardinality
+
+    def shift(self, rows: pd.DataFrame, evidence: Floats) -> float:
+        return 0.0
+
+    def conclude(self, rows: pd.DataFrame, evidence: Floats) -> tuple[pd.DataFrame, Decision]:
+        read = rows.assign(evidence=evidence)
+        verdict = Verdict.fit(look_up(self.probes, read, "evidence"), self.probes["label"].to_numpy(bool))
+        scores, in_scope = self.scores.copy(), among(self.scores, self.scope)
+        if verdict.trust:
+            change = verdict.change(look_up(scores[in_scope], read, "evidence"))
+            scores.loc[in_scope, "probability"] = expit(logit(scores.loc[in_scope, "probability"]) + change)
+        return scores, replace(self.decision, trust=verdict.trust, pairs_in_scope=len(self.scope))
+
+    def _probability(self, pairs: pd.DataFrame) -> Floats:
+        return np.nan_to_num(look_up(pairs, self.scores, "probability"))
