@@ -60,7 +60,7 @@ class Recorder:
 
 
 def backbone(engine):
-    return Backbone("base", engine, Recorder(), Counter(), Words)
+    return Backbone("base", engine, Recorder(), Counter(), open_tokenizer=Words)
 
 
 def table(side, **columns):

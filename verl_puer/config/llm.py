@@ -94,3 +94,6 @@ class LlmConfig:
 
     def engine_of(self, role: RoleConfig) -> str:
         return role.engine or self.inference.engine
+
+    def model_of(self, role: RoleConfig) -> str:
+        return role.model or self.model

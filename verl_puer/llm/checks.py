@@ -9,12 +9,12 @@ from operator import attrgetter
 from verl_puer.config.llm import EnrichmentConfig, LlmConfig, MatcherConfig, RoleConfig
 from verl_puer.errors import ConfigError
 from verl_puer.llm import grpo
-from verl_puer.llm.backbone import Backbone
 from verl_puer.llm.devices import Devices
 from verl_puer.llm.engines.vllm_offline import LORA_RANKS
 from verl_puer.llm.enricher import value_tokens
 from verl_puer.llm.hub import read_config
 from verl_puer.llm.llama_factory import LlamaFactory
+from verl_puer.llm.tokens import Tokens
 from verl_puer.prompts import CHAT_TEMPLATE_KWARGS, Chat, answer_tokens, selector_chat
 from verl_puer.prompts.enrichment import enrichment_chat
 from verl_puer.prompts.matcher import matcher_chat
@@ -105,10 +105,10 @@ def require(modules: Sequence[str], extra: str) -> None:
         raise ConfigError(f"This configuration needs {missing[0]}. Install the extra: pip install 'verl-puer[{extra}]'")
 
 
-def check_backbone(config: LlmConfig, name: str, backbone: Backbone, columns: Sequence[str], list_size: int) -> None:
+def check_backbone(config: LlmConfig, name: str, columns: Sequence[str], list_size: int) -> None:
     """Check one role's model, chat template, labels and budgets, for records with these columns."""
     role = config.roles()[name]
-    setting = f"llm.{name}.model" if role.model else "llm.model"
+    backbone, setting = Tokens(config.model_of(role)), f"llm.{name}.model" if role.model else "llm.model"
     shape = read_config(backbone.name, setting)
     _check_template(backbone, setting)
     budget_key, budget, answer = _check_budgets(config, role, backbone, columns, list_size)
@@ -123,7 +123,7 @@ def check_backbone(config: LlmConfig, name: str, backbone: Backbone, columns: Se
         raise ConfigError(f"llm.inference.tensor_parallel must divide the {heads} attention heads of {backbone.name}.")
 
 
-def _check_template(backbone: Backbone, setting: str) -> None:
+def _check_template(backbone: Tokens, setting: str) -> None:
     chat = matcher_chat({}, {})
     try:
         text = backbone.tokenizer.apply_chat_template(
@@ -144,7 +144,7 @@ def _check_template(backbone: Backbone, setting: str) -> None:
 
 
 def _check_budgets(
-    config: LlmConfig, role: RoleConfig, backbone: Backbone, columns: Sequence[str], list_size: int
+    config: LlmConfig, role: RoleConfig, backbone: Tokens, columns: Sequence[str], list_size: int
 ) -> tuple[str, int, int]:
     """Return the prompt budget's key and value, and the tokens of the longest answer."""
     enrichment = config.enrichment

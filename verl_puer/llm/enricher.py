@@ -15,6 +15,7 @@ from verl_puer.llm.answers import AnswerCache
 from verl_puer.llm.backbone import Backbone
 from verl_puer.llm.engines import Model, Prompt, Request
 from verl_puer.llm.summaries import Summariser
+from verl_puer.llm.tokens import Tokens
 from verl_puer.prompts import enrichment as prompts
 from verl_puer.roles import SCRATCH, Pairs
 from verl_puer.tables import Record, Table, View
@@ -149,7 +150,7 @@ def proposal_tokens(config: EnrichmentConfig) -> int:
     return 24 + 16 * config.max_attributes
 
 
-def value_tokens(config: EnrichmentConfig, backbone: Backbone, attributes: Sequence[str], records: int) -> int:
+def value_tokens(config: EnrichmentConfig, backbone: Tokens, attributes: Sequence[str], records: int) -> int:
     """Return the tokens allowed for the values of that many records: one per character, beside the JSON's own."""
     blank = prompts.format_values([dict.fromkeys(attributes, "")] * records)
     return 1 + len(backbone.encode(blank)) + records * len(attributes) * (config.max_value_length + 2)

@@ -21,6 +21,7 @@ from verl_puer.config.llm import SftConfig
 from verl_puer.errors import ConfigError, StageError
 from verl_puer.llm.devices import Devices
 from verl_puer.llm.engines import Model
+from verl_puer.llm.hub import download
 from verl_puer.llm.trainer import Example
 from verl_puer.processes import run_child
 
@@ -111,6 +112,8 @@ class LlamaFactory:
     def _run(self, action: str, settings: dict[str, Any], folder: Path) -> None:
         program = self.executable()
         folder.mkdir(parents=True, exist_ok=True)
+        if not self.devices.gpus:
+            settings = settings | {"model_name_or_path": _in_float32(settings["model_name_or_path"], folder / "base")}
         (folder / f"{action}.yaml").write_text(yaml.safe_dump(settings))
         # With several GPUs it starts the first torchrun on PATH, and splits that command at spaces.
         path = os.pathsep.join([str(program.parent), *os.get_exec_path()])
@@ -124,6 +127,21 @@ def _model_settings(model: Model) -> dict[str, Any]:
     if model.adapter:
         settings["adapter_name_or_path"] = str(model.adapter.absolute())
     return settings
+
+
+def _in_float32(base: str, folder: Path) -> str:
+    """Link a model's files into `folder`, labelled as float32.
+
+    LLaMA-Factory always loads the precision that a model declares, and bfloat16 trains many times slower on most CPUs.
+    """
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for file in download(base).iterdir():
+        (folder / file.name).symlink_to(file)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").unlink()
+    (folder / "config.json").write_text(json.dumps(config | {"dtype": "float32", "torch_dtype": "float32"}))
+    return str(folder.absolute())
 
 
 def _save_rows(rows: dict[str, list[list[int]]], folder: Path) -> None:

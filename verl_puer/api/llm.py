@@ -1,0 +1,87 @@
+"""Casts language models in the roles, and checks beforehand that they can play them."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from verl_puer.config.core import Config
+from verl_puer.config.llm import LlmConfig, RoleConfig
+from verl_puer.llm import checks, grpo
+from verl_puer.llm.backbone import Backbone
+from verl_puer.llm.devices import Devices
+from verl_puer.llm.engines import Engine
+from verl_puer.llm.engines.hugging_face import TransformersEngine
+from verl_puer.llm.engines.replicas import Replicas
+from verl_puer.llm.engines.vllm_offline import VllmEngine
+from verl_puer.llm.enricher import LlmEnricher
+from verl_puer.llm.hub import is_reachable, read_config
+from verl_puer.llm.llama_factory import LlamaFactory
+from verl_puer.llm.matcher import LlmMatcher
+from verl_puer.llm.selector import LlmSelector
+from verl_puer.llm.tokens import load_tokenizer
+from verl_puer.llm.trainer import Trainer
+from verl_puer.roles import Blocker, Roles
+from verl_puer.workflow.absent import IdentityEnricher
+
+
+def llm_roles(
+    config: Config,
+    blocker: Blocker,
+    *,
+    engine: Engine | None = None,
+    trainer: Trainer | None = None,
+    reinforce: Callable[[grpo.GrpoJob], grpo.GrpoResult] = grpo.train,
+    open_tokenizer: Callable[[str], Any] = load_tokenizer,
+) -> Roles:
+    """Return the roles that `config.llm` describes. The keywords replace the parts that it would choose."""
+    llm, seed, usage = config.llm, config.seed, Counter[str]()
+
+    def backbone(role: RoleConfig) -> Backbone:
+        sft = trainer or LlamaFactory(llm.sft, _devices(llm), seed)
+        return Backbone(llm.model_of(role), engine or _engine(llm, role), sft, usage, open_tokenizer=open_tokenizer)
+
+    def settings(role: RoleConfig, *more: object) -> object:
+        # What decides only speed or memory is left out, so that changing it after a failure keeps the finished stages.
+        sft = replace(llm.sft, executable="", micro_batch_size=0) if role.fine_tune else None
+        server = llm.inference.server
+        served = (server.url, server.model) if llm.engine_of(role) == "server" else None
+        return replace(role, model=llm.model_of(role), engine=None), sft, served, seed, more
+
+    enricher = LlmEnricher(llm.enrichment, backbone(llm.enrichment), seed, settings(llm.enrichment))
+    matcher = LlmMatcher(llm.matcher, backbone(llm.matcher), seed, settings(llm.matcher))
+    hashed = settings(llm.selector, replace(llm.grpo, micro_batch_size=0), config.reward)
+    selector = LlmSelector(llm.selector, llm.grpo, config.reward, backbone(llm.selector), reinforce, seed, hashed)
+    return Roles(enricher if llm.enrichment.enabled else IdentityEnricher(), blocker, matcher, selector, usage)
+
+
+def check_llm(config: Config, *, dry_run: bool, columns: Sequence[str] = ()) -> None:
+    """Raise a ConfigError for whatever would stop a run on tables with these columns.
+
+    A dry run may be planned on another machine than the run, so it asks for no GPU or package, and checks only the
+    models that it can reach.
+    """
+    llm = config.llm
+    checks.check_settings(llm)
+    if not dry_run:
+        checks.check_machine(llm)
+        if config.blocker.encoder:
+            read_config(config.blocker.encoder, "blocker.encoder")
+    for name, role in llm.roles().items():
+        if not dry_run or is_reachable(llm.model_of(role)):
+            checks.check_backbone(llm, name, columns, config.workflow.list_size)
+
+
+def _devices(config: LlmConfig) -> Devices:
+    return Devices.visible() if config.device == "cuda" else Devices()
+
+
+def _engine(config: LlmConfig, role: RoleConfig) -> Engine:
+    inference, name = config.inference, config.engine_of(role)
+    if name == "server":
+        from verl_puer.llm.engines.server import ServerEngine
+
+        return ServerEngine(inference.server)
+    vllm = VllmEngine(inference.tensor_parallel, inference.overrides)
+    local = vllm if name == "vllm" else TransformersEngine(inference.batch_tokens)
+    return Replicas(local, _devices(config).split(inference.tensor_parallel))

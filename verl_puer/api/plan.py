@@ -1,0 +1,159 @@
+"""The dry run: the real workflow in a temporary folder, with stand-ins that count what the models would do."""
+
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from verl_puer.api.casting import cast, without_ablated
+from verl_puer.api.fit import fit
+from verl_puer.api.llm import llm_roles
+from verl_puer.config.core import Config
+from verl_puer.llm import disk
+from verl_puer.llm.hub import is_reachable
+from verl_puer.llm.rehearsal import Counting, Rehearsal
+from verl_puer.llm.tokens import load_tokenizer
+from verl_puer.roles import Floats, Matcher, Pairs, Roles, Selector
+from verl_puer.tables.load import Inputs
+
+# The word in the name of a stage that trains each role.
+ROLE_STAGES = {"enrichment": "enricher", "matcher": "matcher", "selector": "selector"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One stage of a plan."""
+
+    name: str
+    commands: list[str]
+    tokens_read: int
+    tokens_written: int
+    disk: float  # bytes that it leaves
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a run would do. Printing it gives the report of `--dry-run`."""
+
+    steps: list[Step]
+    disk_at_most: float
+    disk_at_end: float
+    notes: list[str]
+
+    @property
+    def tokens_read(self) -> int:
+        return sum(step.tokens_read for step in self.steps)
+
+    @property
+    def tokens_written(self) -> int:
+        return sum(step.tokens_written for step in self.steps)
+
+    def __str__(self) -> str:
+        lines = [f"{'Stage':<36}{'Tokens read':>14}{'Tokens written':>16}{'Disk':>12}"]
+        for step in self.steps:
+            lines.append(f"{step.name:<36}{step.tokens_read:>14,}{step.tokens_written:>16,}{_size(step.disk):>12}")
+            lines += (f"    {command}" for command in step.commands)
+        tokens = f"{self.tokens_read:,} read and {self.tokens_written:,} written"
+        disk = f"about {_size(self.disk_at_most)} at most, and {_size(self.disk_at_end)} at the end"
+        totals = [f"Tokens: {self.tokens_read + self.tokens_written:,} ({tokens}, training included)", f"Disk: {disk}"]
+        return "\n".join([*lines, "", *totals, *self.notes, "Nothing was written to the run folder."])
+
+
+@dataclass(frozen=True)
+class _Prompted:
+    """An LLM role whose tokens are counted, while a compact model supplies plausible answers."""
+
+    counted: Matcher | Selector
+    answering: Matcher | Selector
+    settings: object = None
+
+    def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
+        self.counted.fit(examples, start_from, out)
+        (out / "compact").mkdir()
+        self.answering.fit(examples, start_from and start_from / "compact", out / "compact")
+        return out
+
+    def predict(self, model: Path, items: Pairs) -> Floats:
+        self.counted.predict(model, items)
+        return self.answering.predict(model / "compact", items)
+
+
+def plan(inputs: Inputs, config: Config) -> Plan:
+    """Return the stages of a run, with their commands and the tokens and disk that they need."""
+    commands: dict[str, list[str]] = defaultdict(list)
+
+    def announce(stage: str) -> None:
+        rehearsal.commands = commands[stage]
+
+    rehearsal = Rehearsal(config.llm, cache(_counter))
+    with tempfile.TemporaryDirectory(prefix="puer-") as folder:
+        stages, _ = fit(inputs, config, _stand_ins(inputs, config, rehearsal), Path(folder), announce)
+        steps = [
+            Step(
+                stage["name"],
+                [command.replace(folder, "RUN") for command in commands[stage["name"]]],
+                stage["tokens_read"],
+                stage["tokens_written"],
+                sum(file.stat().st_size for file in Path(folder, stage["folder"]).rglob("*.*")),
+            )
+            for stage in stages.done
+        ]
+    return _with_models(steps, config)
+
+
+def _stand_ins(inputs: Inputs, config: Config, rehearsal: Rehearsal) -> Roles:
+    sparse = replace(config.blocker, encoder=None)
+    compact = cast(replace(config, roles="compact", blocker=sparse), inputs.alignment)
+    if config.roles == "compact":
+        return compact
+    roles = llm_roles(
+        config,
+        compact.blocker,
+        engine=rehearsal,
+        trainer=rehearsal,
+        reinforce=rehearsal.reinforce,
+        open_tokenizer=rehearsal.tokenizer,
+    )
+    matcher, selector = _Prompted(roles.matcher, compact.matcher), _Prompted(roles.selector, compact.selector)
+    return without_ablated(replace(roles, matcher=matcher, selector=selector), config)
+
+
+def _counter(model: str) -> Counting:
+    return Counting(load_tokenizer(model) if is_reachable(model) else None)
+
+
+def _with_models(steps: list[Step], config: Config) -> Plan:
+    """Add the sizes of the models, which the stand-ins never wrote."""
+    llm, notes = config.llm, ["The disk figures leave out downloaded models and the dense encoder."]
+    roles = llm.roles() if config.roles == "llm" else {}
+    weights = {name: disk.count_weights(llm.model_of(role)) for name, role in roles.items() if role.fine_tune}
+    sized, held, most, selector = [], 0.0, 0.0, 0.0
+    for step in steps:
+        role = next((name for name in weights if step.commands and ROLE_STAGES[name] in step.name), None)
+        size, freed = step.disk, 0.0
+        if role == "selector":
+            whole = disk.FLOAT32 * weights[role]
+            # The first round starts from the merged cold start, which is in half precision.
+            most = max(most, held + disk.grpo_bytes(llm, weights[role]) + (0 if selector else whole / 2))
+            size, freed, selector = size + whole, selector if config.workflow.prune else 0, whole
+        elif role:
+            size += disk.adapter_bytes(llm, weights[role])
+        held += size - freed
+        sized.append(replace(step, disk=size))
+    for model in dict.fromkeys(map(llm.model_of, roles.values())):
+        if is_reachable(model):
+            notes.append(f"Tokens of {model} were counted with its own tokenizer.")
+        else:
+            guess = "from its name" if disk.count_weights(model) else "left out"
+            notes.append(
+                f"{model} could not be read here, so its name, template and budgets are unchecked, "
+                f"its tokens are estimated from words and digits, and its size is {guess}."
+            )
+    if roles:
+        notes.append("The compact models stood in for the LLM's answers, so the real counts will differ somewhat.")
+    return Plan(sized, max(most, held), held, notes)
+
+
+def _size(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e8 else f"{size / 1e6:.1f} MB"

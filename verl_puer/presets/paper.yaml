@@ -1,0 +1,35 @@
+# The paper's literal rules, wherever they can run, and no cascade. docs/llm.md lists each difference from `llm`.
+extends: llm
+cascade:
+  enabled: false
+blocker:
+  dense_weight: 1.0
+  reverse_neighbors: 0
+workflow:
+  rounds: 2
+  warmup_rounds: 2
+  confidence: 0.5
+  max_confirmed: 100000000
+  max_negatives: 100000000
+  empty_lists: null
+  hard_negatives: false
+  confirm_top_only: false
+  keep_confirmed: false
+reward:
+  rule: paper
+  strict: false
+decision:
+  calibrate: false
+  cutoff: 0.5
+llm:
+  enrichment:
+    own_view: false
+    min_vote_share: 0.5
+  matcher:
+    max_prompt_tokens: 2048
+    max_examples: null
+  selector:
+    samples: 1
+    max_lists: null
+  grpo:
+    epochs: 3
