@@ -13,6 +13,7 @@ from scipy.sparse import csr_matrix
 from verl_puer.roles import Floats
 from verl_puer.tables import Table, View
 from verl_puer.tables.align import Alignment, main_columns
+from verl_puer.tables.numbers import number_cells, number_values, relative_difference
 from verl_puer.tables.text import squeeze, texts
 from verl_puer.tables.vectors import CHUNK, Vocabulary, row_sums, scale_terms, term_matrix
 
@@ -21,7 +22,6 @@ Features = Iterator[tuple[str, Floats]]
 
 _CODE = re.compile(r"(?=.*\d).{4,}")
 MAX_CODES = 8
-MIN_NUMERIC_SHARE = 0.8
 
 
 def compare(view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> pd.DataFrame:
@@ -47,11 +47,13 @@ class _Comparison:
         yield from _named("record", self.codes(self.whole), self.near_codes())
         for at, (left, right) in enumerate(self.alignment):
             columns = (left,), (right,)
-            if _is_numeric(self.tables[0], left) and _is_numeric(self.tables[1], right):
-                yield from _named(f"column{at}", self.values(left, right))
+            yield from _named(f"column{at}", self.spelling(columns))
+            values = number_values(self.tables[0], left), number_values(self.tables[1], right)
+            if values[0] is not None and values[1] is not None:
+                yield f"column{at}: difference", relative_difference(values[0][self.rows[0]], values[1][self.rows[1]])
             else:
-                parts = self.overlap(columns, "grams"), self.overlap(columns, "words"), self.spelling(columns)
-                yield from _named(f"column{at}", *parts, self.found_anywhere(columns))
+                parts = self.overlap(columns, "grams"), self.overlap(columns, "words"), self.found_anywhere(columns)
+                yield from _named(f"column{at}", *parts)
 
     def terms(self, side: int, columns: Columns, kind: str) -> csr_matrix:
         return term_matrix(self.tables[side], columns, kind)[self.rows[side]]
@@ -138,13 +140,6 @@ class _Comparison:
         yield "edit similarity", filled * process.cpdist(left, right, scorer=fuzz.ratio) / 100
         yield "equal", filled * (left == right)
 
-    def values(self, left_column: str, right_column: str) -> Features:
-        left = _values(self.tables[0], left_column)[self.rows[0]]
-        right = _values(self.tables[1], right_column)[self.rows[1]]
-        difference = np.abs(left - right)
-        yield "relative difference", difference / np.maximum(np.maximum(np.abs(left), np.abs(right)), 1e-12)
-        yield "equal", 1 - np.sign(difference)
-
 
 def _named(prefix: str, *groups: Features) -> Features:
     return ((f"{prefix}: {name}", values) for group in groups for name, values in group)
@@ -156,21 +151,8 @@ def _squeezed(table: Table, columns: Columns) -> np.ndarray:
 
 def _codes(table: Table, columns: Columns) -> list[set[str]]:
     def find() -> list[set[str]]:
-        worded = [texts(table, (name,)) for name in columns if not _is_numeric(table, name)]
+        worded = [texts(table, (name,)) for name in columns if number_cells(table, name) is None]
         rows = (" ".join(cells).split() for cells in zip([""] * len(table), *worded, strict=True))
         return [set(islice(filter(_CODE.fullmatch, map(squeeze, tokens)), MAX_CODES)) for tokens in rows]
 
     return table.remember(("codes", columns), find)
-
-
-def _values(table: Table, column: str) -> Floats:
-    return table.remember(
-        ("values", column), lambda: pd.to_numeric(table.fields[column], errors="coerce").to_numpy(float)
-    )
-
-
-def _is_numeric(table: Table, column: str) -> bool:
-    def count() -> bool:
-        return bool(np.isfinite(_values(table, column)).sum() >= MIN_NUMERIC_SHARE * (table.fields[column] != "").sum())
-
-    return table.remember(("numeric", column), count)

@@ -1,7 +1,6 @@
 """The compact Matcher: a classifier on comparison features, cross-fitted over the left records."""
 
 import json
-import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 from verl_puer.compact.classifier import MIN_MATCHES_FOR_TREES, Classifier, Matrix
 from verl_puer.compact.features import compare
@@ -18,7 +18,7 @@ from verl_puer.roles import Floats, Pairs
 from verl_puer.tables import Table, View
 from verl_puer.tables.align import Alignment
 from verl_puer.tables.graph import SIDES, keys
-from verl_puer.tables.text import texts
+from verl_puer.tables.text import fingerprints
 from verl_puer.tables.vectors import Vocabulary
 
 FOLDS = 3
@@ -54,7 +54,9 @@ class CompactMatcher:
         features = self._features(examples, vocabulary, counts)
         weights = example_weights(frame)
         weights[~labels] *= weights[labels].sum() / weights[~labels].sum() / MATCH_WEIGHT
-        classifiers = [Classifier.fit(features[rows], labels[rows], weights[rows], self.seed) for rows in training]
+        # At this size more threads only spin, and they would make the rounding depend on the machine.
+        with threadpool_limits(1):
+            classifiers = [Classifier.fit(features[rows], labels[rows], weights[rows], self.seed) for rows in training]
 
         vocabulary.save(out)
         (out / "classifiers.json").write_text(json.dumps([asdict(classifier) for classifier in classifiers]))
@@ -98,9 +100,4 @@ class CompactMatcher:
 
 def _folds(table: Table) -> NDArray[np.int64]:
     """Assign rows by their words, so that a record and its copies share a fold wherever they stand."""
-
-    def assign() -> NDArray[np.int64]:
-        rows = (" ".join(sorted(text.split())) for text in texts(table, tuple(table.columns)))
-        return np.array([zlib.crc32(row.encode()) % FOLDS for row in rows])
-
-    return table.remember("folds", assign)
+    return np.array(fingerprints(table)) % FOLDS

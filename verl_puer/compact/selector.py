@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from verl_puer.compact.grpo import Lists, train_by_grpo
 from verl_puer.compact.weighting import example_weights
@@ -63,7 +64,8 @@ def _cold_start(rows: pd.DataFrame) -> Floats:
         # With nothing to tell apart, follow the Matcher.
         return np.eye(features.shape[1])[1]
     model = LogisticRegression(C=0.3, solver="newton-cholesky")
-    model.fit(features[:, 1:], rows["label"], sample_weight=example_weights(rows))
+    with threadpool_limits(1):
+        model.fit(features[:, 1:], rows["label"], sample_weight=example_weights(rows))
     return np.r_[model.intercept_, model.coef_[0]]
 
 

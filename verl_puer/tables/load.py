@@ -1,7 +1,6 @@
 """Turns the three inputs of a run into two tables and their labels."""
 
 from dataclasses import dataclass
-from hashlib import blake2b
 
 import pandas as pd
 
@@ -10,6 +9,7 @@ from verl_puer.tables.align import Alignment, align
 from verl_puer.tables.pairs import PairList
 from verl_puer.tables.sheet import Sheet, Source, read_sheet
 from verl_puer.tables.table import Table, View
+from verl_puer.tables.text import fingerprints
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _table(sheet: Sheet, id_column: str) -> Table:
     if fields.columns.empty:
         raise InputError(f"{sheet.name} has nothing to compare: every column but {id_column!r} is missing or blank.")
     # Rows are ordered by their content, so that neither ids nor the file's order can reach a model.
-    keys = [blake2b("\0".join(sorted(row)).encode(), digest_size=8).digest() for row in fields.to_numpy().tolist()]
+    keys = fingerprints(Table(ids, fields))
     order = sorted(range(len(ids)), key=keys.__getitem__)
     return Table([ids[row] for row in order], fields.iloc[order].reset_index(drop=True))
 

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from hashlib import blake2b
 
+from verl_puer.tables.numbers import number_cells, plain_number
 from verl_puer.tables.table import Record, Table
 
 # Only this much of a cell is compared, so that one huge cell cannot dominate time or memory.
@@ -30,10 +32,20 @@ def texts(table: Table, columns: tuple[str, ...]) -> list[str]:
 
     def join() -> list[str]:
         if len(columns) == 1:
-            return [normalise(cell) for cell in table.columns[columns[0]]]
+            cells = table.columns[columns[0]]
+            spelled = number_cells(table, columns[0]) or [None] * len(cells)
+            return [normalise(number or cell) for cell, number in zip(cells, spelled, strict=True)]
         return [" ".join(cells) for cells in zip(*(texts(table, (name,)) for name in columns), strict=True)]
 
     return table.remember(("texts", columns), join)
+
+
+def fingerprints(table: Table) -> list[int]:
+    """Return a hash of each row's words, which ids, the order of rows and columns, and spelling do not affect."""
+    rows = (" ".join(sorted(text.split())).encode() for text in texts(table, tuple(table.columns)))
+    return table.remember(
+        "fingerprints", lambda: [int.from_bytes(blake2b(row, digest_size=7).digest()) for row in rows]
+    )
 
 
 def squeeze(text: str) -> str:
@@ -50,14 +62,9 @@ def grams(token: str) -> list[str]:
 
 def words(token: str) -> list[str]:
     """Split a token into runs of letters and numbers, so that `v8.0` meets `v 8`."""
-    return [_plain_number(word) if word[0].isdigit() else word for word in _WORD.findall(token)]
+    return [plain_number(word) if word[0].isdigit() else word for word in _WORD.findall(token)]
 
 
 def numbers(token: str) -> list[str]:
     """Return the numbers in a token."""
     return [word for word in words(token) if word[0].isdigit()]
-
-
-def _plain_number(number: str) -> str:
-    whole, _, fraction = number.partition(".")
-    return f"{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".rstrip(".")
