@@ -74,7 +74,10 @@ def selector_tokenizer():
 
 
 def build_model(folder, tokenizer, lessons):
-    """Train a two-layer Llama on each lesson in turn: a number of steps, and (chat, answer) examples."""
+    """Train a two-layer Llama on each lesson in turn: (chat, answer) examples, and when to stop.
+
+    A lesson ends after its steps, or sooner once the loss has all but vanished.
+    """
     import torch
     from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -90,12 +93,16 @@ def build_model(folder, tokenizer, lessons):
         labels = [torch.tensor([-100] * len(prompt) + answer) for prompt, answer in pairs]
         ids = torch.nn.utils.rnn.pad_sequence(ids, batch_first=True)
         labels = torch.nn.utils.rnn.pad_sequence(labels, batch_first=True, padding_value=-100)
-        for _ in range(steps):
+        losses = []
+        while len(losses) < steps and (len(losses) < 20 or sum(losses[-20:]) / 20 > 0.005):
             batch = torch.randint(len(ids), (32,))
-            model(input_ids=ids[batch], labels=labels[batch]).loss.backward()
+            loss = model(input_ids=ids[batch], labels=labels[batch]).loss
+            losses.append(loss.item())
+            loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
             optimiser.step()
             optimiser.zero_grad()
+        optimiser.param_groups[0]["lr"] /= 10
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

@@ -129,7 +129,9 @@ def test_pruning_keeps_the_best_model_by_f1_and_the_checkpoint_to_resume(tmp_pat
         state.record(Validation(step, tp, 1, 10 - tp, 0, 1, 1), RewardConfig())
         state.save(tmp_path / f"global_step_{step}")
         (tmp_path / f"global_step_{step}/actor/huggingface").mkdir(parents=True)
-        (tmp_path / f"global_step_{step}/actor/optim.pt").touch()
+        if step:
+            (tmp_path / f"global_step_{step}/actor/huggingface/model.safetensors").touch()
+            (tmp_path / f"global_step_{step}/actor/optim.pt").touch()
     prune(tmp_path, 6)
     left = {str(path.relative_to(tmp_path)).removeprefix("global_step_") for path in tmp_path.glob("*/actor/*")}
     kept = [f"{step}/actor/{name}" for step in (6, 8) for name in ("huggingface", "optim.pt")]

@@ -20,7 +20,11 @@ STEPS = 4
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, cold_start):
     folder = tmp_path_factory.mktemp("updater")
-    overrides = ["+reward.reward_kwargs.parser=tests.plugin.parsers:hold"]
+    # Sampled validation answers make both kinds of error, and a different number each time.
+    overrides = [
+        "+reward.reward_kwargs.parser=tests.plugin.parsers:hold",
+        "actor_rollout_ref.rollout.val_kwargs.temperature=1.2",
+    ]
     job = runs.colour_job(folder, cold_start, 40, overrides, max_steps=STEPS, weight_updates=STEPS, batch_size=8)
     job = replace(job, weights=START)
     held, checkpoints = folder / "held", str(job.checkpoints)
@@ -61,16 +65,19 @@ def implied_weights(run):
 
 
 def test_the_weights_move_as_the_formula_says(run):
+    assert any(entry.fp and entry.fn for entry in run.result.history[1:])
     for entry, expected in zip(run.result.history, implied_weights(run), strict=True):
         assert (entry.fp, entry.fn) == errors(run, entry.step)
         assert (entry.w_pos, entry.w_neg) == pytest.approx(expected, abs=1e-12)
 
 
 def test_the_reward_workers_score_each_step_with_the_latest_weights(run):
-    for step, weights in enumerate(implied_weights(run)[:-1], 1):
+    weights = implied_weights(run)
+    # The kill came before verl dumped the answers of step 2.
+    for step in (1, 3, 4):
         answers = runs.dumped(run.folder / "train", step)
         assert len(answers) == 8 * 8
-        runs.assert_scored_with(answers, *weights)
+        runs.assert_scored_with(answers, *weights[step - 1])
 
 
 def test_a_killed_and_resumed_run_updates_once_per_step(run):
@@ -79,7 +86,7 @@ def test_a_killed_and_resumed_run_updates_once_per_step(run):
     assert run.result.history[:2] == run.at_kill.history
     assert (run.result.weights.w_pos, run.result.weights.w_neg) == pytest.approx(implied_weights(run)[-1], abs=1e-12)
     assert RewardState.load(run.job.out).weights == run.result.weights
-    assert run.progress == [(2, STEPS), (3, STEPS), (4, STEPS)]
+    assert run.progress[:2] == [(2, STEPS), (3, STEPS)]
 
 
 def test_the_log_has_the_weights_and_what_drives_them(run):

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from verl_puer.config.core import Config
@@ -15,7 +17,7 @@ from verl_puer.llm.engines.hugging_face import TransformersEngine
 from verl_puer.llm.engines.replicas import Replicas
 from verl_puer.llm.engines.vllm_offline import VllmEngine
 from verl_puer.llm.enricher import LlmEnricher
-from verl_puer.llm.hub import is_reachable, read_config
+from verl_puer.llm.hub import OutOfReachError, read_config
 from verl_puer.llm.llama_factory import LlamaFactory
 from verl_puer.llm.matcher import LlmMatcher
 from verl_puer.llm.selector import LlmSelector
@@ -65,11 +67,15 @@ def check_llm(config: Config, *, dry_run: bool, columns: Sequence[str] = ()) -> 
     checks.check_settings(llm)
     if not dry_run:
         checks.check_machine(llm)
-        if config.blocker.encoder:
-            read_config(config.blocker.encoder, "blocker.encoder")
-    for name, role in llm.roles().items():
-        if not dry_run or is_reachable(llm.model_of(role)):
+    excused = suppress(OutOfReachError) if dry_run else nullcontext()
+    for name in llm.roles():
+        with excused:
             checks.check_backbone(llm, name, columns, config.workflow.list_size)
+    if encoder := config.blocker.encoder:
+        with excused:
+            # sentence-transformers looks for a bare name among its own models.
+            bare = "/" not in encoder and not Path(encoder).is_dir()
+            read_config(f"sentence-transformers/{encoder}" if bare else encoder, "blocker.encoder")
 
 
 def _devices(config: LlmConfig) -> Devices:

@@ -102,7 +102,7 @@ def check_machine(config: LlmConfig) -> None:
 def require(modules: Sequence[str], extra: str) -> None:
     """Raise unless all of `modules` are installed, naming the extra that brings them."""
     if missing := [module for module in modules if find_spec(module) is None]:
-        raise ConfigError(f"This configuration needs {missing[0]}. Install the extra: pip install 'verl-puer[{extra}]'")
+        raise ConfigError(f"This configuration needs {missing[0]}. Install the extra: pip install '.[{extra}]'")
 
 
 def check_backbone(config: LlmConfig, name: str, columns: Sequence[str], list_size: int) -> None:

@@ -11,6 +11,10 @@ from verl_puer.errors import ConfigError
 TINY = "builtin:tiny"
 
 
+class OutOfReachError(ConfigError):
+    """A model may well exist, but cannot be read from this machine as it is."""
+
+
 def locate(name: str) -> str:
     """Return the name in a form that loads from any working folder."""
     if name == TINY:
@@ -27,30 +31,37 @@ def download(name: str) -> Path:
 
     if (folder := Path(locate(name))).is_dir():
         return folder
-    return Path(snapshot_download(name, allow_patterns=["*.json", "*.jinja", "*.model", "*.safetensors", "merges.txt"]))
+    return Path(snapshot_download(name, allow_patterns=["*.json", "*.jinja", "*.model", "*.safetensors", "*.txt"]))
 
 
 def read_config(name: str, setting: str) -> dict[str, Any]:
     """Return a model's config.json, fetching nothing else. `setting` is the key to blame for a bad name."""
+    if find_spec("transformers") is None:
+        raise OutOfReachError(f"{setting}: reading {name} needs the 'sft' extra: pip install '.[sft]'")
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError
 
     place = locate(name)
     try:
         file = Path(place, "config.json") if Path(place).is_dir() else Path(hf_hub_download(place, "config.json"))
         return json.loads(file.read_text())
+    except GatedRepoError as error:
+        raise OutOfReachError(f"{setting}: {name} is gated. Accept its licence, then run `hf auth login`.") from error
+    except LocalEntryNotFoundError as error:
+        raise OutOfReachError(
+            f"{setting}: {name} could not be fetched from Hugging Face. Check the name and the connection, "
+            "or give the path of a downloaded copy."
+        ) from error
     except (OSError, ValueError) as error:
         raise ConfigError(
-            f"{setting}: {name!r} is neither a model folder nor a Hugging Face model that can be reached. "
-            f"Check the name, and for a gated model run `hf auth login`. ({type(error).__name__})"
+            f"{setting}: {name!r} is neither a folder with a config.json nor a model on Hugging Face. Check the name."
         ) from error
 
 
 @cache
 def is_reachable(name: str) -> bool:
-    """Tell whether a model can be found from here, with the package that would read its tokenizer."""
-    if find_spec("transformers") is None:
-        return False
+    """Tell whether a model's settings and tokenizer can be read from here."""
     try:
-        return bool(read_config(name, ""))
-    except ConfigError:
+        return bool(read_config(name, "llm.model"))
+    except OutOfReachError:
         return False

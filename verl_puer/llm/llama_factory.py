@@ -104,7 +104,7 @@ class LlamaFactory:
         places = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
         if not (found := shutil.which(self.config.executable, path=places)):
             raise ConfigError(
-                f"{self.config.executable} was not found. Install the 'sft' extra (pip install 'verl-puer[sft]'), "
+                f"{self.config.executable} was not found. Install the 'sft' extra (pip install '.[sft]'), "
                 "or name the program in llm.sft.executable."
             )
         return Path(found).absolute()

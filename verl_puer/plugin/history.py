@@ -70,7 +70,3 @@ class RewardState:
             rates = {"alpha": config.alpha, "epsilon": config.epsilon, "max_ratio": config.max_ratio}
             self.weights = update_weights(self.weights, seen.fp, seen.fn, rule=config.rule, **rates)
         self.history.append(replace(seen, **asdict(self.weights)))
-
-    def best_step(self) -> int:
-        """Return the trained step with the best F1, the latest among equals. Rewards move with the weights."""
-        return max((entry.f1, entry.step) for entry in self.history if entry.step > 0)[1]

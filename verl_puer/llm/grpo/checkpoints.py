@@ -12,16 +12,22 @@ _PEFT_PREFIX = "base_model.model."
 _LORA_DOWN, _LORA_UP = ".lora_A.default.weight", ".lora_B.default.weight"
 
 
+def best_step(root: Path, state: RewardState) -> int | None:
+    """Return the saved step with the best F1, the latest among equals. Rewards would not do: the weights move them."""
+    saved = [e for e in state.history if any(checkpoint_folder(root, e.step).glob("actor/huggingface/*.safetensors"))]
+    return max((entry.f1, entry.step) for entry in saved)[1] if saved else None
+
+
 def prune(root: Path, step: int) -> None:
     """Once `step` is saved and validated, delete the earlier checkpoints, all but the model of the best."""
     folder = checkpoint_folder(root, step)
     if not (folder / STATE_FILE).exists() or not (state := RewardState.load(folder)).has(step):
         return
-    best = checkpoint_folder(root, state.best_step())
+    best = best_step(root, state)
     for earlier in root.glob("global_step_*"):
-        if int(earlier.name.rpartition("_")[2]) >= step:
+        if (number := int(earlier.name.rpartition("_")[2])) >= step:
             continue
-        if earlier == best:
+        if number == best:
             for shard in earlier.glob("actor/*.pt"):
                 shard.unlink()
         else:

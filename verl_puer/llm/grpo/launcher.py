@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from verl_puer.config.grpo import GrpoConfig
 from verl_puer.errors import ConfigError, StageError
-from verl_puer.llm.grpo.checkpoints import export, prune
+from verl_puer.llm.grpo.checkpoints import best_step, export, prune
 from verl_puer.llm.grpo.command import build_command, worker_environment
 from verl_puer.llm.grpo.job import GrpoJob, GrpoResult
 from verl_puer.llm.grpo.sizes import count_steps, visible_gpus
@@ -45,11 +45,11 @@ def train(job: GrpoJob, on_step: Callable[[int, int], None] | None = None) -> Gr
 
     last = latest_checkpoint(job.checkpoints)
     state = RewardState.load(last) if last else None
-    if state is None or not any(entry.step for entry in state.history):
-        raise StageError(f"verl left no validated checkpoint in {job.checkpoints}. Check GRPO's overrides, and {log}.")
+    if state is None or (step := best_step(job.checkpoints, state)) is None:
+        raise StageError(f"verl left no validated model in {job.checkpoints}. Check GRPO's overrides, and {log}.")
     # Ray may not have forwarded the line of the last step.
     prune(job.checkpoints, state.history[-1].step)
-    step, model = state.best_step(), job.out / "model"
+    model = job.out / "model"
     export(checkpoint_folder(job.checkpoints, step), job.model, model)
     state.save(job.out)
     return GrpoResult(model, step, state.weights, state.history, state.tokens_read, state.tokens_written)
