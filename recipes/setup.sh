@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # Makes the virtual environment and installs this checkout into it. Does nothing when it is up to date.
-# usage: setup.sh base|cpu
+# usage: setup.sh base|cpu|gpu
 #   base  what the `compact` preset needs
 #   cpu   also the dense, verl, sft and dev extras, with a CPU build of torch where one is available
+#   gpu   the pinned stack of requirements-gpu.txt; keep it apart from `cpu`, whose torch and FAISS it would clash with
 # The environment is $PUER_VENV, by default .venv in the checkout.
 set -euo pipefail
-profile=${1:?usage: setup.sh base|cpu}
+profile=${1:?usage: setup.sh base|cpu|gpu}
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv=${PUER_VENV:-$root/.venv}
 stamp=$venv/puer-$profile.stamp
-wanted="$root $(cat "$root/pyproject.toml" "$0" | cksum)"
+wanted="$root $(cat "$root/pyproject.toml" "$root/recipes/requirements-gpu.txt" "$0" | cksum)"
 [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && exit 0
 
 echo "Setting up $venv ($profile)" >&2
@@ -36,6 +37,7 @@ cpu)
   "$venv/bin/python" -c 'import importlib.util, pathlib, sysconfig
 importlib.util.find_spec("torchaudio") or pathlib.Path(sysconfig.get_path("purelib"), "torchaudio.py").touch()'
   ;;
-*) echo "Unknown profile '$profile': choose base or cpu." >&2 && exit 2 ;;
+gpu) uv_install --requirements "$root/recipes/requirements-gpu.txt" --editable "$root" ;;
+*) echo "Unknown profile '$profile': choose base, cpu or gpu." >&2 && exit 2 ;;
 esac
 echo "$wanted" >"$stamp"

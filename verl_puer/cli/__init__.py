@@ -3,7 +3,9 @@
 import logging
 import sys
 
-from verl_puer.cli.commands import app
+import typer
+
+from verl_puer.cli import commands
 from verl_puer.errors import PuerError, StageError
 
 
@@ -14,12 +16,16 @@ class _Stderr(logging.Handler):
 
 
 def main() -> None:
-    """Run the command line. Bad input exits with status 2, and a failed trainer or a full disk with 1."""
+    run_app(commands.app, "puer")
+
+
+def run_app(app: typer.Typer, name: str) -> None:
+    """Run a command line. Bad input exits with status 2, and a failed trainer or a full disk with 1."""
     logger = logging.getLogger("verl_puer")
     logger.handlers, logger.propagate = [_Stderr()], False
     logger.setLevel(logging.INFO)
     try:
-        app(prog_name="puer")
+        app(prog_name=name)
     except (PuerError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, StageError | OSError) else 2)

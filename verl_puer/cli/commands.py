@@ -32,12 +32,9 @@ def match(
 ) -> None:
     """Learn from the known pairs, and write every match to RUN/matches.csv."""
     if dry_run:
-        from verl_puer.api.fit import prepare
-        from verl_puer.api.plan import plan
-        from verl_puer.config.load import load_config
+        from verl_puer.api.dry_run import rehearse
 
-        loaded = load_config(config, settings or [])
-        print(plan(prepare(left, right, known, loaded, dry_run=True), loaded))
+        print(rehearse(left, right, known=known, config=config, overrides=settings or []))
         return
     run = verl_puer.match(left, right, known=known, out=out, config=config, overrides=settings or [], progress=True)
     printing.summary(run.summary, out)
@@ -71,7 +68,7 @@ def evaluate(
     run = verl_puer.load(folder)
     scores = run.evaluate(gold=gold, pairs=pairs)
     if as_json:
-        print(json.dumps({name: round(100 * getattr(scores, name), 2) for name in ("precision", "recall", "f1")}))
+        print(json.dumps(dict(zip(("precision", "recall", "f1"), printing.percent(scores), strict=True))))
         return
     printing.scores(scores)
     if gold:

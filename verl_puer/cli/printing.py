@@ -34,8 +34,19 @@ def summary(run: dict[str, Any], out: Path) -> None:
     print(f"They are in {out / 'matches.csv'}")
 
 
+def percent(measured: "Scores") -> tuple[float, ...]:
+    return tuple(round(100 * share, 2) for share in (measured.precision, measured.recall, measured.f1))
+
+
+def figures(title: str, rows: dict[str, tuple[float, ...]]) -> None:
+    width = max(map(len, rows))
+    print(f"\n{title}\n  {'':<{width}} {'P':>7} {'R':>7} {'F1':>7}")
+    for name, values in rows.items():
+        print(f"  {name:<{width}}", *(f"{value:7.2f}" for value in values))
+
+
 def scores(measured: "Scores") -> None:
-    print(f"Precision {100 * measured.precision:.2f}, recall {100 * measured.recall:.2f}, F1 {100 * measured.f1:.2f}")
+    print("Precision {:.2f}, recall {:.2f}, F1 {:.2f}".format(*percent(measured)))
     print(
         f"{measured.correct:,} of {measured.predicted:,} predicted pairs are right, of {measured.actual:,} true ones."
     )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from verl_puer.tables.table import Table
 
 MIN_NUMERIC_SHARE = 0.8
-_DECORATION = "[$€£¥₹\\s\u00a0\u202f'’]"
+_DECORATION = "[$€£¥₹\\s\u00a0\u202f'\u2019]"
 
 
 def plain_number(number: str) -> str:

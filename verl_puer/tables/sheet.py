@@ -18,6 +18,8 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 DELIMITERS = ",;\t|"
 SAMPLE_ROWS = 200
+SAMPLE_CHARACTERS = 100_000
+MAX_CELL_CHARACTERS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Sheet:
 
 
 def _from_text(text: str, name: str) -> Sheet:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     delimiter = max(DELIMITERS, key=lambda candidate: _regularity(text, candidate))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, lines, line = [], [], 1
@@ -95,7 +98,7 @@ def _filled(row: list[str]) -> int:
 
 def _regularity(text: str, delimiter: str) -> tuple[int, int]:
     """Return how many of the first rows this delimiter splits to one width, and that width."""
-    reader = csv.reader(io.StringIO(text[: csv.field_size_limit()], newline=""), delimiter=delimiter)
+    reader = csv.reader(io.StringIO(text[:SAMPLE_CHARACTERS], newline=""), delimiter=delimiter)
     widths = [len(row) for row in islice(reader, SAMPLE_ROWS) if len(row) > 1]
     return max(((count, width) for width, count in Counter(widths).items()), default=(0, 0))
 

@@ -1,0 +1,1 @@
+"""The paper's public benchmarks: where they come from, and how a recipe draws its known pairs from them."""

@@ -1,0 +1,81 @@
+"""The paper's eleven sets. Nothing here reaches a run, but for the attributes that the `paper` preset enriches."""
+
+from dataclasses import dataclass
+
+_DEEPMATCHER = "http://pages.cs.wisc.edu/~anhai/data1/deepmatcher_data"
+_DITTO = "https://raw.githubusercontent.com/megagonlabs/ditto/master/data/wdc"
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    url: str  # an archive of tables and splits, or a folder of labelled pairs
+    paper: tuple[float, float, float]  # precision, recall and F1 in the paper's Table 1
+    attributes: str  # the paper's Table 14
+
+    @property
+    def has_tables(self) -> bool:
+        """Whether the source is two whole tables. If not, they are rebuilt from pairs, and have no full gold list."""
+        return self.url.endswith(".zip")
+
+
+BENCHMARKS = {
+    benchmark.name: benchmark
+    for benchmark in (
+        Benchmark(
+            "amazon-google",
+            f"{_DEEPMATCHER}/Structured/Amazon-Google/amazon_google_exp_data.zip",
+            (84.83, 76.49, 80.45),
+            "category,subcategory,platform,edition,type,modelno",
+        ),
+        Benchmark(
+            "walmart-amazon",
+            f"{_DEEPMATCHER}/Structured/Walmart-Amazon/walmart_amazon_exp_data.zip",
+            (93.95, 88.60, 91.20),
+            "subcategory,key-features,sku,color",
+        ),
+        Benchmark(
+            "abt-buy",
+            f"{_DEEPMATCHER}/Textual/Abt-Buy/abt_buy_exp_data.zip",
+            (90.04, 87.86, 88.94),
+            "category,sku,brand,modelno,key_features",
+        ),
+        Benchmark(
+            "dblp-acm", f"{_DEEPMATCHER}/Structured/DBLP-ACM/dblp_acm_exp_data.zip", (95.47, 99.77, 97.57), "keywords"
+        ),
+        Benchmark(
+            "dblp-scholar",
+            f"{_DEEPMATCHER}/Structured/DBLP-GoogleScholar/dblp_scholar_exp_data.zip",
+            (99.31, 94.85, 97.03),
+            "keywords,research-area",
+        ),
+        Benchmark(
+            "company",
+            f"{_DEEPMATCHER}/Textual/Company/company_exp_data.zip",
+            (98.56, 79.18, 87.82),
+            "CompanyName,CompanyType,ShortDescription",
+        ),
+        Benchmark(
+            "wdc-cameras",
+            f"{_DITTO}/cameras",
+            (93.20, 100.00, 96.48),
+            "category,subcategory,brand,modelno,sku,key-features",
+        ),
+        Benchmark(
+            "wdc-computers",
+            f"{_DITTO}/computers",
+            (98.67, 99.33, 99.00),
+            "category,subcategory,brand,modelno,sku,edition",
+        ),
+        Benchmark(
+            "wdc-shoes", f"{_DITTO}/shoes", (98.48, 88.13, 93.02), "category,sku,brand,modelno,colorway,type,edition"
+        ),
+        Benchmark(
+            "wdc-watches",
+            f"{_DITTO}/watches",
+            (97.89, 85.03, 91.01),
+            "brand,sku,gender,modelno,diameter,type,colorway,price",
+        ),
+        Benchmark("wdc-all", f"{_DITTO}/all", (87.67, 95.57, 91.45), "category,subcategory,brand,modelno,key-features"),
+    )
+}

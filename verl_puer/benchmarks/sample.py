@@ -1,0 +1,52 @@
+"""One draw of a benchmark: its tables, a few known matches from the training split, and what scores the result."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from verl_puer.errors import InputError
+
+
+@dataclass(frozen=True)
+class Sample:
+    left: pd.DataFrame
+    right: pd.DataFrame
+    known: pd.DataFrame
+    test: pd.DataFrame
+    gold: pd.DataFrame | None
+
+    @classmethod
+    def draw(cls, folder: Path, *, pairs: int, draw: int) -> Self:
+        """Take the known pairs from `known-<draw>.csv` if the folder has one with enough, or else at random."""
+        fixed, gold = folder / f"known-{draw}.csv", folder / "matches.csv"
+        if not (fixed.exists() and len(known := _read(fixed)) >= pairs):
+            known = _matches(_read(folder / "train.csv")).drop_duplicates().sample(frac=1, random_state=draw)
+        if len(known) < pairs:
+            raise InputError(f"{folder / 'train.csv'} holds only {len(known)} matches. Ask for fewer known pairs.")
+        tables = _read(folder / "tableA.csv"), _read(folder / "tableB.csv")
+        return cls(*tables, known.head(pairs), _read(folder / "test.csv"), _read(gold) if gold.exists() else None)
+
+    def slice(self, rows: int) -> Self:
+        """Keep `rows` left rows, the known pairs' first, with their matches and half as many other right rows."""
+        tested = _matches(self.test)
+        lefts = pd.concat([self.known.iloc[:, 0], tested.iloc[:, 0].sample(frac=1, random_state=0), self.left["id"]])
+        lefts = lefts.drop_duplicates().head(max(rows, len(self.known)))
+        pairs = pd.concat([self.known, tested, self.gold])
+        partners = pairs.loc[pairs.iloc[:, 0].isin(lefts)].iloc[:, 1]
+        rights = pd.concat([partners, self.right["id"].sample(min(rows // 2, len(self.right)), random_state=0)])
+
+        def inside(frame: pd.DataFrame) -> pd.DataFrame:
+            return frame[frame.iloc[:, 0].isin(lefts) & frame.iloc[:, 1].isin(rights)]
+
+        left, right = self.left[self.left["id"].isin(lefts)], self.right[self.right["id"].isin(rights)]
+        return type(self)(left, right, self.known, inside(self.test), None if self.gold is None else inside(self.gold))
+
+
+def _read(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def _matches(split: pd.DataFrame) -> pd.DataFrame:
+    return split[split["label"] == "1"].iloc[:, :2]
