@@ -37,7 +37,6 @@ def first_pass(config: Config) -> Config:
     if not config.cascade.enabled:
         return config
     compact = Config(seed=config.seed, compact=config.compact)
-    compact.blocker.neighbors = config.blocker.neighbors
-    compact.blocker.reverse_neighbors = config.blocker.reverse_neighbors
+    compact.blocker = replace(config.blocker, encoder=None)
     compact.decision.cutoff = config.decision.cutoff
     return compact

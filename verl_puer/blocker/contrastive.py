@@ -21,15 +21,14 @@ class Triplets:
     entities: NDArray[np.int64]  # the same shape; records that the matches connect share a number
 
     @classmethod
-    def draw(cls, matches: Pairs, candidates: pd.DataFrame, config: BlockerConfig, seed: int) -> Self:
-        """Take each negative from the far half of the record's candidates: alike, yet seldom a match."""
+    def draw(cls, matches: Pairs, far: pd.DataFrame, config: BlockerConfig, seed: int) -> Self:
+        """Take each negative from `far`, the far half of the record's candidates: alike, yet seldom a match."""
         frame, view = matches.frame, matches.views[0]
         guessed = frame["origin"] != "known"
         kept = frame[guessed].sample(min(config.max_confirmed, int(guessed.sum())), random_state=seed)
         frame = pd.concat([frame[~guessed], kept], ignore_index=True)
 
-        far = candidates[candidates["rank"] > config.neighbors // 2].sample(frac=1, random_state=seed)
-        negatives = frame["left"].map(far.groupby("left")["right"].first())
+        negatives = frame["left"].map(far.sample(frac=1, random_state=seed).groupby("left")["right"].first())
         anyone = pd.Series(np.random.default_rng(seed).integers(len(view.right), size=len(frame)))
         negatives = negatives.fillna(anyone).astype(int)
 

@@ -23,16 +23,16 @@ MAX_GPU_NEIGHBORS = 2048  # a limit of FAISS
 
 
 def fine_tune(
-    matches: Pairs, candidates: pd.DataFrame, start: str, out: Path, config: BlockerConfig, seed: int
+    matches: Pairs, far: pd.DataFrame, start: str, out: Path, config: BlockerConfig, seed: int
 ) -> None:
     """Train the encoder `start` on `matches`, and save it in `out`."""
-    triplets = Triplets.draw(matches, candidates, config, seed)
+    triplets = Triplets.draw(matches, far, config, seed)
     in_own_process(_fine_tune, triplets, start, out, config, seed)
 
 
-def search(encoder: Path, view: View, others: pd.DataFrame, config: BlockerConfig) -> pd.DataFrame:
+def search(encoder: Path, view: View, others: pd.DataFrame, neighbors: int, reverse: int) -> pd.DataFrame:
     """Return the encoder's nearest pairs and the pairs `others`, each with its cosine as `similarity`."""
-    return in_own_process(_search, encoder, _texts(view.left), _texts(view.right), others, config)
+    return in_own_process(_search, encoder, _texts(view.left), _texts(view.right), others, neighbors, reverse)
 
 
 def similarity(encoder: Path, pairs: Pairs) -> Floats:
@@ -83,11 +83,11 @@ def _fine_tune(triplets: Triplets, start: str, out: Path, config: BlockerConfig,
 
 
 def _search(
-    path: Path, lefts: list[str], rights: list[str], others: pd.DataFrame, config: BlockerConfig
+    path: Path, lefts: list[str], rights: list[str], others: pd.DataFrame, neighbors: int, reverse: int
 ) -> pd.DataFrame:
     left, right = np.split(_embed(_load(str(path)), lefts + rights), [len(lefts)])
-    forward = pd.DataFrame(dict(zip(("left", "right"), nearest(left, right, config.neighbors), strict=True)))
-    backward = pd.DataFrame(dict(zip(("right", "left"), nearest(right, left, config.reverse_neighbors), strict=True)))
+    forward = pd.DataFrame(dict(zip(("left", "right"), nearest(left, right, neighbors), strict=True)))
+    backward = pd.DataFrame(dict(zip(("right", "left"), nearest(right, left, reverse), strict=True)))
     pairs = union(others, forward, backward)
     chunks = (pairs.iloc[at : at + CHUNK] for at in range(0, len(pairs), CHUNK))
     cosines = [np.vecdot(left[chunk["left"]], right[chunk["right"]]) for chunk in chunks]

@@ -1,7 +1,8 @@
-"""The sparse view: TF-IDF cosine on character n-grams."""
+"""The sparse view's search: TF-IDF cosine on character n-grams. It needs no training."""
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.sparse import csr_matrix, hstack
 from sparse_dot_topn import sp_matmul_topn
 
@@ -14,6 +15,8 @@ from verl_puer.tables.vectors import Vocabulary, pair_dots, term_matrix, unit_ro
 MAX_POSTINGS = 2000
 # Below this, a right record's nearest left records are strangers. Most right records of a large table have only those.
 MIN_REVERSE_SIMILARITY = 0.15
+# The search returns this many times K, since what follows reorders it.
+SURPLUS = 2
 
 
 class SparseView:
@@ -30,20 +33,24 @@ class SparseView:
         self.left, self.right = view.remember(self.key, lambda: (embed(view.left, 0), embed(view.right, 1)))
 
     def similarity(self, pairs: pd.DataFrame) -> Floats:
-        return pair_dots(self.left, self.right, pairs)
+        return self.view.remember_pairs(self.key, pairs, lambda new: pair_dots(self.left, self.right, new))
 
     def search(self, neighbors: int, reverse_neighbors: int) -> pd.DataFrame:
-        """Return each record's nearest records in the other table, as `left`, `right` and `similarity`."""
+        """Return each record's nearest records in the other table, as `left` and `right`."""
 
         def both_ways() -> pd.DataFrame:
-            # Twice as many as needed, since the exact cosine reorders what the pruned search finds.
-            left, right = _nearest(self.left, self.right, 2 * neighbors, 0)
+            left, right = _nearest(self.left, self.right, SURPLUS * neighbors, 0)
             back_right, back_left = _nearest(self.right, self.left, reverse_neighbors, MIN_REVERSE_SIMILARITY)
             pairs = pd.DataFrame({"left": np.r_[left, back_left], "right": np.r_[right, back_right]}, dtype=np.int64)
-            pairs = pairs.drop_duplicates(ignore_index=True)
-            return pairs.assign(similarity=self.similarity(pairs))
+            return pairs.drop_duplicates(ignore_index=True)
 
         return self.view.remember((self.key, neighbors, reverse_neighbors), both_ways)
+
+    def ranks(self, pairs: pd.DataFrame) -> NDArray[np.int64]:
+        """Return each pair's place, from 1, among all pairs of its left record. This is slow for many pairs."""
+        cosines = (self.right @ self.left[pairs["left"]].T).tocoo()
+        ahead = cosines.data > self.similarity(pairs)[cosines.col] + 1e-5
+        return 1 + np.bincount(cosines.col[ahead], minlength=len(pairs))
 
 
 def _nearest(queries: csr_matrix, records: csr_matrix, count: int, floor: float) -> tuple[Floats, Floats]:

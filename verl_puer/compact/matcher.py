@@ -17,7 +17,7 @@ from verl_puer.compact.words import Words
 from verl_puer.roles import Floats, Pairs
 from verl_puer.tables import Table, View
 from verl_puer.tables.align import Alignment
-from verl_puer.tables.graph import SIDES, keys
+from verl_puer.tables.graph import SIDES
 from verl_puer.tables.text import fingerprints
 from verl_puer.tables.vectors import Vocabulary
 
@@ -89,13 +89,8 @@ class CompactMatcher:
         return np.vstack(parts)[np.argsort(np.concatenate(list(groups.values())))]
 
     def _compared(self, view: View, pairs: pd.DataFrame, vocabulary: Vocabulary) -> Matrix:
-        """Compare each pair only once, however many rounds ask for it."""
-        done: dict[str, pd.DataFrame] = view.remember(("compared", vocabulary.digest, self.alignment), dict)
-        new = pairs[~keys(pairs).isin(done["features"].index)] if done else pairs
-        if len(new := new.drop_duplicates(SIDES)):
-            features = compare(view, new, vocabulary, self.alignment).set_axis(keys(new))
-            done["features"] = pd.concat([*done.values(), features])
-        return done["features"].loc[keys(pairs)].to_numpy()
+        key = "compared", vocabulary.digest, self.alignment
+        return view.remember_pairs(key, pairs, lambda new: compare(view, new, vocabulary, self.alignment).to_numpy())
 
 
 def _folds(table: Table) -> NDArray[np.int64]:

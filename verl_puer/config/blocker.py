@@ -6,6 +6,8 @@ from dataclasses import dataclass
 @dataclass
 class BlockerConfig:
     neighbors: int = 20  # K: candidates for each left record
+    growth: int = 4  # K is multiplied by this if the known pairs show that lists are saturated
+    rival_penalty: float = 0.4  # how much a candidate's similarity to another left record lowers its rank
     reverse_neighbors: int = 3  # each right record's nearest left records are candidates too
     encoder: str | None = None  # a sentence-transformers model; null leaves the sparse view alone
     dense_weight: float = 0.3  # the dense view's share of the fused similarity

@@ -13,7 +13,7 @@ _RANGES: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "1 or more",
         lambda value: value >= 1,
-        "blocker.batch_size workflow.rounds workflow.max_negatives compact.steps compact.batch_size",
+        "blocker.batch_size blocker.growth workflow.rounds workflow.max_negatives compact.steps compact.batch_size",
     ),
     (
         "2 or more",
@@ -31,7 +31,7 @@ _RANGES: list[tuple[str, Callable[[Any], bool], str]] = [
         lambda value: 0 < value < math.inf,
         "blocker.temperature blocker.learning_rate compact.learning_rate compact.clip cascade.pairs_per_record",
     ),
-    ("from 0 to 1", lambda value: 0 <= value <= 1, "blocker.dense_weight decision.selector_weight"),
+    ("from 0 to 1", lambda value: 0 <= value <= 1, "blocker.dense_weight blocker.rival_penalty decision.selector_weight"),
     (
         "above 0 and below 1",
         lambda value: 0 < value < 1,

@@ -5,6 +5,8 @@ cascade:
 blocker:
   dense_weight: 1.0
   reverse_neighbors: 0
+  growth: 1
+  rival_penalty: 0
 workflow:
   rounds: 2
   warmup_rounds: 2

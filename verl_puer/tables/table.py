@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+
+from verl_puer.tables.graph import SIDES, keys
 
 Record = dict[str, str]
 T = TypeVar("T")
@@ -51,3 +55,16 @@ class View(Remembering):
 
     left: Table
     right: Table
+
+    def remember_pairs(
+        self, key: Hashable, pairs: pd.DataFrame, compute: Callable[[pd.DataFrame], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """Return `compute(pairs)`, which has a row per pair, computing each pair once however many rounds ask."""
+        done: dict[str, Any] = self.remember(("pairs", key), dict)
+        new = pairs[done["keys"].get_indexer(keys(pairs)) < 0] if done else pairs
+        if len(new := new.drop_duplicates(SIDES)) or not done:
+            index, values = keys(new), compute(new)
+            if done:
+                index, values = done["keys"].append(index), np.concatenate([done["values"], values])
+            done.update(keys=index, values=values)
+        return done["values"][done["keys"].get_indexer(keys(pairs))]

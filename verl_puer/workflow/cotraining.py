@@ -18,7 +18,7 @@ from verl_puer.workflow.fitted import Fitted, ask, promising
 from verl_puer.workflow.lists import repeat_in_views, split_into_lists, training_lists
 from verl_puer.workflow.pointers import Window, windows
 from verl_puer.workflow.prior import NoPrior
-from verl_puer.workflow.rivals import Cardinality, with_rivals
+from verl_puer.tables.rivals import Cardinality, with_rivals
 from verl_puer.workflow.stages import Stages, prune
 from verl_puer.workflow.views import load_views, save_views
 

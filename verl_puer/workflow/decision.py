@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit, logit, softmax
 
 from verl_puer.roles import Floats
-from verl_puer.workflow.rivals import Cardinality
+from verl_puer.tables.rivals import Cardinality
 
 MAX_LOG_ODDS = 15.0
 # How far the shift is expected to go. It moves down less readily, since known pairs are often the easy ones.

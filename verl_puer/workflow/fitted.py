@@ -13,7 +13,7 @@ from verl_puer.roles import Floats, Matcher, Pairs, Roles, Selector
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, look_up
 from verl_puer.workflow.decision import Decision, combine, log_odds
-from verl_puer.workflow.rivals import Cardinality, with_rivals
+from verl_puer.tables.rivals import Cardinality, with_rivals
 from verl_puer.workflow.views import load_views
 
 # The Selector skips a list whose best candidate the Matcher scores below this.

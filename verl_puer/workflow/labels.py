@@ -9,7 +9,7 @@ from verl_puer.roles import Floats
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, union
 from verl_puer.workflow.pointers import Window
-from verl_puer.workflow.rivals import Cardinality
+from verl_puer.tables.rivals import Cardinality
 
 # Where a record may have a second match, a rival that outscores this share of the matches is left unlabelled.
 RIVAL_QUANTILE = 0.1

@@ -6,7 +6,7 @@ import pandas as pd
 from verl_puer.config.core import WorkflowConfig
 from verl_puer.tables import View
 from verl_puer.tables.graph import among, entities
-from verl_puer.workflow.rivals import Cardinality, best_rival, with_rivals
+from verl_puer.tables.rivals import Cardinality, best_rival, with_rivals
 
 
 def split_into_lists(scored: pd.DataFrame, size: int) -> pd.DataFrame:

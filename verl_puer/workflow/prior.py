@@ -12,7 +12,7 @@ from verl_puer.config.core import CascadeConfig, DecisionConfig
 from verl_puer.roles import Floats
 from verl_puer.tables.graph import SIDES, among, look_up, no_pairs, union
 from verl_puer.workflow.decision import Decision, best_cutoff, estimate_shift, log_odds
-from verl_puer.workflow.rivals import Cardinality
+from verl_puer.tables.rivals import Cardinality
 from verl_puer.workflow.verdict import Verdict
 
 Flags = NDArray[np.bool_]

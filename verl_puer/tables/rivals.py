@@ -5,22 +5,24 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from verl_puer.roles import Floats
-from verl_puer.tables.graph import SIDES, among, keys
+from verl_puer.tables.graph import SIDES, among
 
 NO_RIVAL = -99.0
 # With two matches a record, half of the known pairs would rank first. With one, only the ranking's errors lower that.
 UNIQUE_SHARE = 0.65
 
 
-def best_rival(pairs: pd.DataFrame, field: pd.DataFrame, side: str) -> Floats:
+def best_rival(pairs: pd.DataFrame, field: pd.DataFrame, side: str) -> NDArray[np.float64]:
     """Return the best `score` that each pair's record on `side` has in `field`, leaving out the pair itself."""
-    ranked = field[[*SIDES, "score"]].sort_values("score", ascending=False, kind="stable")
-    place = ranked.groupby(side).cumcount()
-    first, second = (ranked[place == at].set_index(side, drop=False).reindex(pairs[side]) for at in (0, 1))
-    is_first = keys(first.fillna(-1)) == keys(pairs)
-    return np.nan_to_num(np.where(is_first, second["score"], first["score"]), nan=NO_RIVAL)
+    owners, scores, asked = field[side].to_numpy(), field["score"].to_numpy(), pairs[side].to_numpy()
+    best, second = np.full((2, 1 + max(owners.max(initial=0), asked.max(initial=0))), NO_RIVAL)
+    np.maximum.at(best, owners, scores)
+    leaders = np.flatnonzero(scores == best[owners])
+    leaders = leaders[np.unique(owners[leaders], return_index=True)[1]]
+    np.maximum.at(second, np.delete(owners, leaders), np.delete(scores, leaders))
+    return np.where(among(pairs, field.iloc[leaders]), second[asked], best[asked])
 
 
 def with_rivals(pairs: pd.DataFrame, field: pd.DataFrame) -> pd.DataFrame:
@@ -38,7 +40,7 @@ class Cardinality:
     @classmethod
     def estimate(cls, scored: pd.DataFrame, known: pd.DataFrame) -> Self:
         matches = scored[among(scored, known)]
-        left, right = (float((matches["score"] >= best_rival(matches, scored, side)).mean()) for side in SIDES)
+        left, right = (int((matches["score"] >= best_rival(matches, scored, s)).sum()) / len(known) for s in SIDES)
         return cls(left, right)
 
     def share(self, side: str) -> float:

@@ -1,0 +1,92 @@
+"""What the sparse view learns from matches: which n-grams they keep, and how much each column counts."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+
+from verl_puer.roles import Floats
+from verl_puer.tables import View
+from verl_puer.tables.align import Alignment, main_columns
+from verl_puer.tables.graph import among
+from verl_puer.tables.numbers import number_values, relative_difference
+from verl_puer.tables.vectors import DIMENSIONS, Vocabulary, pair_dots, scale_terms, term_matrix, unit_rows
+
+MAX_COLUMNS = 6
+SMOOTHING = 4  # how many sightings the usual rate is worth
+START_WEIGHT, MAX_WEIGHT, SHRINKAGE = 10.0, 60.0, 0.05
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A weighted mean of similarities: of the whole record, of the main column, and of the other aligned columns."""
+
+    terms: list[int]
+    rates: list[float]  # how often a known match's other record has each term too, against the usual rate
+    blanks: list[float]  # what stands in for each similarity where a value is missing
+    weights: list[float]
+
+    @classmethod
+    def start(cls, view: View, known: pd.DataFrame) -> Self:
+        """Count n-grams in the known matches. Confirmed ones would favour a shop's boilerplate, which they share."""
+        left = term_matrix(view.left, tuple(view.left.columns), "grams")[known["left"]]
+        right = term_matrix(view.right, tuple(view.right.columns), "grams")[known["right"]]
+        terms, seen = np.unique(np.r_[left.indices, right.indices], return_counts=True)
+        shared = 2 * np.bincount(left.multiply(right).tocsr().indices, minlength=DIMENSIONS)[terms]
+        usual = (shared.sum() + 1) / (seen.sum() + 2)
+        return cls(terms.tolist(), ((shared / usual + SMOOTHING) / (seen + SMOOTHING)).tolist(), [], [])
+
+    def fit(
+        self, view: View, matches: pd.DataFrame, pool: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment
+    ) -> Self:
+        """Learn the weights by InfoNCE: each match against its left record's pairs in `pool` that are not matches."""
+        pairs = pd.concat([matches[["left", "right"]], pool[pool["left"].isin(matches["left"]) & ~among(pool, matches)]])
+        parts = self._parts(view, pairs, vocabulary, alignment)
+        blanks = np.ma.masked_invalid(parts).mean(axis=0).filled(0)
+        parts, lists = np.where(np.isnan(parts), blanks, parts), pd.factorize(pairs["left"])[0]
+        is_match, start = np.arange(len(pairs)) < len(matches), START_WEIGHT * (np.arange(parts.shape[1]) < 2)
+
+        def loss(weights: Floats) -> tuple[float, Floats]:
+            odds = np.exp(np.einsum("ij,j->i", parts, weights))
+            total = odds + np.bincount(lists, odds * ~is_match)[lists]
+            slope = np.where(is_match, odds / total - 1, odds * np.bincount(lists, is_match / total)[lists])
+            value = -np.log(odds / total)[is_match].sum() + SHRINKAGE * ((weights - start) ** 2).sum()
+            return value, np.einsum("i,ij->j", slope, parts) + 2 * SHRINKAGE * (weights - start)
+
+        weights = minimize(loss, start, jac=True, bounds=[(1 if first else 0, MAX_WEIGHT) for first in start]).x
+        return replace(self, blanks=blanks.tolist(), weights=(weights / weights.sum()).round(4).tolist())
+
+    def similarity(self, view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> Floats:
+        parts = self._parts(view, pairs, vocabulary, alignment)
+        return np.einsum("ij,j->i", np.where(np.isnan(parts), self.blanks, parts), self.weights)
+
+    def _parts(self, view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> Floats:
+        def compute(new: pd.DataFrame) -> Floats:
+            worth = vocabulary.rarity["grams"].copy()
+            worth[self.terms] *= self.rates
+
+            def cosine(columns: tuple[tuple[str, ...], ...]) -> Floats:
+                rows = {side: pd.factorize(new[side]) for side in ("left", "right")}
+                sides = zip((view.left, view.right), columns, rows.values(), strict=True)
+                vectors = (term_matrix(table, names, "grams")[used] for table, names, (_, used) in sides)
+                left, right = (unit_rows(scale_terms(matrix, worth)) for matrix in vectors)
+                return pair_dots(left, right, pd.DataFrame({side: places for side, (places, _) in rows.items()}))
+
+            whole, main = (tuple(view.left.columns), tuple(view.right.columns)), main_columns(view, alignment)
+            parts = [cosine(whole)]
+            parts.append(parts[0] if main == whole else cosine(main))
+            for a, b in alignment[1:MAX_COLUMNS]:
+                left, right = number_values(view.left, a), number_values(view.right, b)
+                if left is None or right is None:
+                    filled = [table.fields[name].to_numpy() != "" for table, name in ((view.left, a), (view.right, b))]
+                    both = filled[0][new["left"]] & filled[1][new["right"]]
+                    parts.append(np.where(both, cosine(((a,), (b,))), np.nan))
+                else:
+                    gap = relative_difference(left[new["left"]], right[new["right"]])
+                    parts += [1 - np.minimum(gap, 1), 1 - np.sign(gap)]
+            return np.column_stack(parts)
+
+        key = "parts", vocabulary.digest, alignment, tuple(self.terms), tuple(self.rates)
+        return view.remember_pairs(key, pairs, compute)
