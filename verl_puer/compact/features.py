@@ -15,7 +15,7 @@ from verl_puer.tables import Table, View
 from verl_puer.tables.align import Alignment, main_columns
 from verl_puer.tables.numbers import number_cells, number_values, relative_difference
 from verl_puer.tables.text import squeeze, texts
-from verl_puer.tables.vectors import CHUNK, Vocabulary, row_sums, scale_terms, term_matrix
+from verl_puer.tables.vectors import CHUNK, Vocabulary, row_maxima, row_sums, scale_terms, term_matrix
 
 Columns = tuple[str, ...]
 Features = Iterator[tuple[str, Floats]]
@@ -88,7 +88,7 @@ class _Comparison:
             own = self.terms(side, columns[side], "words")
             alone = own - own.multiply(self.terms(1 - side, self.whole[1 - side], "words"))
             alone = scale_terms(alone, self.vocabulary.rarity["words"])
-            yield f"{name} rarest alone", alone.max(axis=1).toarray().ravel()
+            yield f"{name} rarest alone", row_maxima(alone)
             yield f"{name} alone", np.log1p(row_sums(alone))
 
     def numbers(self, columns: tuple[Columns, Columns]) -> Features:

@@ -48,8 +48,8 @@ class CompactMatcher:
             for fold in range(FOLDS)
         )
         training = [folds != fold for fold in range(FOLDS)] if plenty else [np.ones(len(frame), bool)]
-        matches = [frame[rows & labels & plenty].drop_duplicates(SIDES) for rows in training]
-        counts = [Words.of(view, pairs, self.alignment).count() for pairs in matches]
+        seen = [frame[rows & plenty].drop_duplicates(SIDES) for rows in training]
+        counts = [Words.of(view, pairs, self.alignment).count(pairs["label"].to_numpy(bool)) for pairs in seen]
 
         features = self._features(examples, vocabulary, counts)
         weights = example_weights(frame)

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
-from verl_puer.roles import Floats
 from verl_puer.tables import View
 from verl_puer.tables.align import Alignment, main_columns
 from verl_puer.tables.graph import SIDES
-from verl_puer.tables.vectors import Vocabulary, row_sums, term_matrix
+from verl_puer.tables.vectors import Vocabulary, row_maxima, row_sums, scale_terms, term_matrix
 
 # How many sightings the broader estimate is worth, when a word has few of its own.
 SMOOTHING = 2
@@ -34,28 +34,47 @@ class Words:
         shared = own[0].multiply(whole[1]), own[1].multiply(whole[0])
         return cls(shared, (own[0] - shared[0], own[1] - shared[1]))
 
-    def count(self) -> pd.DataFrame:
-        """Return how often each word is shared and alone on each side. The pairs should be matches."""
-        names = "left shared", "right shared", "left alone", "right alone"
-        counts = [pd.Series(matrix.indices).value_counts() for matrix in (*self.shared, *self.alone)]
-        return pd.concat(counts, axis=1, keys=names).fillna(0).sort_index()
+    def count(self, labels: NDArray[np.bool_]) -> pd.DataFrame:
+        """Return how often each word is shared and alone on each side, in matches and in other pairs."""
+        counts = {
+            f"{kind} {side} {state}": pd.Series(matrix[rows].indices).value_counts()
+            for kind, rows in (("match", labels), ("other", ~labels))
+            for state, matrices in (("shared", self.shared), ("alone", self.alone))
+            for side, matrix in zip(SIDES, matrices, strict=True)
+        }
+        return pd.concat(counts, axis=1).fillna(0).sort_index()
 
     def features(self, counts: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
         """Weigh the words by `counts`, which must come from other records than these."""
-        either_shared, either = counts[["left shared", "right shared"]].sum(axis=1), counts.sum(axis=1)
         features = {}
         for side, shared, alone in zip(SIDES, self.shared, self.alone, strict=True):
-            hits = counts[f"{side} shared"]
-            seen = hits + counts[f"{side} alone"]
-            usual = (hits.sum() + 1) / (seen.sum() + 2)
-            pooled = (either_shared + SMOOTHING * usual) / (either + SMOOTHING)
-            rate = np.full(alone.shape[1], usual, np.float32)
-            rate[counts.index] = (hits + SMOOTHING * pooled) / (seen + SMOOTHING)
-
-            surprise = csr_matrix((-np.log1p(-rate[alone.indices]), alone.indices, alone.indptr), alone.shape)
-            worth: Floats = rate * vocabulary.rarity["words"]
+            terms = np.unique(np.r_[shared.indices, alone.indices])
+            shared, alone = _only(shared, terms), _only(alone, terms)
+            rate, other_rate = (_share_rate(counts, kind, side, terms) for kind in ("match", "other"))
+            surprise = scale_terms(alone, -np.log1p(-rate))
+            worth = rate * vocabulary.rarity["words"][terms]
             found = shared @ worth
-            features[f"words: {side} surprise"] = np.sqrt(row_sums(surprise))
-            features[f"words: {side} greatest surprise"] = surprise.max(axis=1).toarray().ravel()
-            features[f"words: {side} expected covered"] = found / np.maximum(found + alone @ worth, 1e-6)
-        return pd.DataFrame(features, dtype=np.float32)
+            features[f"{side} surprise"] = np.sqrt(row_sums(surprise))
+            features[f"{side} greatest surprise"] = row_maxima(surprise)
+            features[f"{side} covered"] = found / np.maximum(found + alone @ worth, 1e-6)
+            features[f"{side} for"] = np.sqrt(np.maximum(shared @ np.log(rate / other_rate), 0))
+            features[f"{side} against"] = np.sqrt(np.maximum(alone @ np.log((1 - other_rate) / (1 - rate)), 0))
+        # A word that one record lacks may be an omission. When each lacks one, they contradict each other.
+        for name, either in (("surprise", np.minimum), ("greatest surprise", np.minimum), ("covered", np.maximum)):
+            features[f"both {name}"] = either(features[f"left {name}"], features[f"right {name}"])
+        return pd.DataFrame(features, dtype=np.float32).add_prefix("words: ")
+
+
+def _only(matrix: csr_matrix, terms: NDArray[np.int32]) -> csr_matrix:
+    """Renumber the columns as places in `terms`, which is sorted and holds every one in use."""
+    return csr_matrix((matrix.data, terms.searchsorted(matrix.indices), matrix.indptr), (matrix.shape[0], len(terms)))
+
+
+def _share_rate(counts: pd.DataFrame, kind: str, side: str, terms: NDArray[np.int32]) -> NDArray[np.float32]:
+    """Return how often the other record has each word: leaning on both sides' counts, and those on the usual rate."""
+    hits = counts[f"{kind} {side} shared"]
+    seen = hits + counts[f"{kind} {side} alone"]
+    usual = (hits.sum() + 1) / (seen.sum() + 2)
+    both = counts.filter(like=kind)
+    pooled = (both.filter(like="shared").sum(axis=1) + SMOOTHING * usual) / (both.sum(axis=1) + SMOOTHING)
+    return ((hits + SMOOTHING * pooled) / (seen + SMOOTHING)).reindex(terms, fill_value=usual).to_numpy(np.float32)

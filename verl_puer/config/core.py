@@ -15,7 +15,7 @@ class TablesConfig:
 
 @dataclass
 class WorkflowConfig:
-    rounds: int = 3
+    rounds: int = 2
     warmup_rounds: int = 1  # lambda: rounds whose negatives the Matcher does not check
     window_step: int = 5  # delta
     list_size: int = 6

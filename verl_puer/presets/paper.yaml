@@ -8,7 +8,6 @@ blocker:
   growth: 1
   rival_penalty: 0
 workflow:
-  rounds: 2
   warmup_rounds: 2
   confidence: 0.5
   max_confirmed: 100000000

@@ -67,6 +67,13 @@ def row_sums(matrix: csr_matrix) -> NDArray[np.float64]:
     return np.asarray(matrix.sum(axis=1), dtype=np.float64).ravel()
 
 
+def row_maxima(matrix: csr_matrix) -> NDArray[np.float64]:
+    """Return each row's greatest value, or 0 for an empty row."""
+    greatest = np.zeros(matrix.shape[0])
+    np.maximum.at(greatest, np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr)), matrix.data.astype(float))
+    return greatest
+
+
 def pair_dots(left: csr_matrix, right: csr_matrix, pairs: pd.DataFrame) -> NDArray[np.float64]:
     """Return the dot product of each pair's rows, a chunk at a time to bound memory."""
     a, b = pairs["left"].to_numpy(), pairs["right"].to_numpy()
