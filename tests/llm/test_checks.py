@@ -51,9 +51,9 @@ def test_a_bad_setting_is_named(override, message):
     ("preset", "gpus", "absent", "message"),
     [
         ("llm", 0, None, "needs a GPU"),
-        ("llm", 2, "vllm", r"needs vllm.*verl-puer\[gpu\]"),
-        ("llm", 0, "torch", r"needs torch.*verl-puer\[gpu\]"),
-        ("tiny", 0, "llguidance", r"needs llguidance.*verl-puer\[sft\]"),
+        ("llm", 2, "vllm", r"needs vllm.*\.\[gpu\]"),
+        ("llm", 0, "torch", r"needs torch.*\.\[gpu\]"),
+        ("tiny", 0, "llguidance", r"needs llguidance.*\.\[sft\]"),
     ],
 )
 def test_what_the_machine_lacks_is_named(monkeypatch, preset, gpus, absent, message):

@@ -17,9 +17,12 @@ EXAMPLE = [Path(__file__).parents[2] / f"examples/products/{name}.csv" for name 
 AMAZON_GOOGLE = Path(os.environ.get("PUER_DATA_DIR", "no-data"), "amazon-google")
 WITHOUT_EXTRAS = """
 import sys
-sys.modules.update(dict.fromkeys(["torch", "transformers", "huggingface_hub", "verl", "ray", "datasets", "faiss"]))
+sys.modules.update(dict.fromkeys(["transformers", "huggingface_hub", "verl", "ray", "datasets", "faiss"]))
 from verl_puer.cli import main
-main()
+try:
+    main()
+finally:
+    assert "torch" not in sys.modules
 """
 
 

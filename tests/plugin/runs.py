@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -84,7 +85,9 @@ def dumped(folder, step):
 def logged(log):
     """Return the metrics in verl's console output, by step."""
     lines = [line.partition("step:")[2].split(" - ") for line in log.splitlines() if " - puer/" in line]
-    return {int(step): dict(metric.split(":", 1) for metric in metrics) for step, *metrics in lines}
+    # Some values are printed as NumPy writes them: `np.float64(0.5)`.
+    metric = re.compile(r"(\S+?):(?:np\.\w+\()?([-+.\w]+)")
+    return {int(step): {m[1]: float(m[2]) for m in map(metric.match, metrics) if m} for step, *metrics in lines}
 
 
 def assert_scored_with(answers, w_pos, w_neg, parser=parse_answer):

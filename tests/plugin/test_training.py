@@ -119,7 +119,7 @@ def test_the_tagging_example_trains_beside_another_data_source(tmp_path, monkeyp
     runs.assert_scored_with(tickets, history[1].w_pos, history[1].w_neg, parser=parse_tags)
     sums = {(a["output"] == f"#### {a['gts']}", a["score"]) for a in answers if isinstance(a["gts"], str)}
     assert {(True, 1), (False, 0)} <= sums and (True, 0) not in sums
-    assert all(float(runs.logged(output)[step]["actor/grad_norm"]) > 0 for step in (2, 3))
+    assert all(runs.logged(output)[step]["actor/grad_norm"] > 0 for step in (2, 3))
 
 
 def test_one_failed_reward_stops_the_run(tmp_path, cold_start):

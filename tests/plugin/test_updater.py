@@ -90,7 +90,7 @@ def test_a_killed_and_resumed_run_updates_once_per_step(run):
 
 
 def test_the_log_has_the_weights_and_what_drives_them(run):
-    logged = {key: float(value) for key, value in runs.logged((run.job.out / "verl.log").read_text())[3].items()}
+    logged = runs.logged((run.job.out / "verl.log").read_text())[3]
     entry = run.result.history[3]
     for key in ("w_pos", "w_neg", "precision", "recall", "f1", "invalid_share"):
         assert logged[f"puer/{key}"] == pytest.approx(getattr(entry, key))

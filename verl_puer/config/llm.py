@@ -65,7 +65,7 @@ class EnrichmentConfig(RoleConfig):
 class MatcherConfig(RoleConfig):
     max_prompt_tokens: int = 1024
     labels: list[str] = field(default_factory=lambda: ["Yes", "No"])  # one token each
-    max_examples: int | None = 2000  # per fine-tuning; null takes all
+    max_examples: int | None = 1200  # per fine-tuning; null takes all
 
 
 @dataclass

@@ -102,7 +102,9 @@ def _lesson(rng: random.Random, task: int) -> tuple[Chat, str]:
             right = records[1] | {"code": str(rng.randrange(1000))} if same else records[1]
             return matcher_chat(records[0], right), "Yes" if same else "No"
         case _:
-            return selector_chat(*records), format_answer([rng.random() < 0.3 for _ in range(LIST_SIZE)])
+            # One answer is by far the commonest, so the likeliest tokens make a valid answer, and samples still vary.
+            chances = [0.9, *[0.1] * (LIST_SIZE - 1)]
+            return selector_chat(*records), format_answer([rng.random() < chance for chance in chances])
 
 
 def _record(rng: random.Random) -> Record:
