@@ -74,8 +74,9 @@ class Blocker(Role, Protocol):
     """Finds each record's likely partners. Its examples are matches."""
 
     def retrieve(self, model: Path | None, view: View) -> pd.DataFrame:
-        """Return candidates as `left`, `right`, `similarity` and `rank` (from 1, among the left record's).
+        """Return candidates as `left`, `right`, `similarity`, `rank` (from 1, among the left record's) and `grown`.
 
+        `grown` marks those that only a list longer than K holds. They are judged, but never trained on.
         With no model, return what can be found without training.
         """
 

@@ -38,5 +38,4 @@ def first_pass(config: Config) -> Config:
         return config
     compact = Config(seed=config.seed, compact=config.compact)
     compact.blocker = replace(config.blocker, encoder=None)
-    compact.decision.cutoff = config.decision.cutoff
     return compact

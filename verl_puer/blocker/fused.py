@@ -112,8 +112,9 @@ class FusedBlocker:
         scored = pairs.assign(score=pairs["similarity"])
         merit = pairs["similarity"] - rival_penalty * best_rival(scored, scored, "right").clip(scored["score"].median())
         pairs["rank"] = merit.groupby(pairs["left"]).rank(method="first", ascending=False).astype(int)
-        kept = (pairs["rank"] <= neighbors) | (near_right & (pairs["similarity"] >= MIN_REVERSE_SIMILARITY))
-        return pairs[kept].sort_values(["left", "rank"], ignore_index=True)
+        near_right &= pairs["similarity"] >= MIN_REVERSE_SIMILARITY
+        pairs["grown"] = (pairs["rank"] > self.config.neighbors) & ~near_right
+        return pairs[(pairs["rank"] <= neighbors) | near_right].sort_values(["left", "rank"], ignore_index=True)
 
     def _sparse(self, model: Path, view: View, pairs: pd.DataFrame) -> Floats:
         return _State.load(model).metric.similarity(view, pairs, Vocabulary.load(model), self.alignment)

@@ -15,7 +15,7 @@ class TablesConfig:
 
 @dataclass
 class WorkflowConfig:
-    rounds: int = 2
+    rounds: int = 3
     warmup_rounds: int = 1  # lambda: rounds whose negatives the Matcher does not check
     window_step: int = 5  # delta
     list_size: int = 6
@@ -38,6 +38,7 @@ class DecisionConfig:
     selector_weight: float = 0.8  # the Selector's share of the log-odds; the Matcher has the rest
     calibrate: bool = True  # shift the log-odds to fit the known pairs
     cutoff: float | None = None  # null takes the probability with the best expected F1
+    min_precision: float | None = None  # raises the cut-off until the estimated precision reaches this
 
 
 @dataclass

@@ -35,7 +35,7 @@ _RANGES: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "above 0 and below 1",
         lambda value: 0 < value < 1,
-        "workflow.validation_share workflow.confidence decision.cutoff cascade.held_out",
+        "workflow.validation_share workflow.confidence decision.cutoff decision.min_precision cascade.held_out",
     ),
 ]
 
@@ -47,5 +47,7 @@ def check_ranges(config: Config) -> None:
             value = attrgetter(key)(config)
             if value is not None and not valid(value):
                 raise ConfigError(f"{key} must be {wanted}, not {value!r}.")
+    if config.decision.cutoff and config.decision.min_precision:
+        raise ConfigError("decision.cutoff and decision.min_precision both set the cut-off. Keep one of them.")
     if not (config.workflow.matcher or config.workflow.selector):
         raise ConfigError("workflow.matcher and workflow.selector are both false. Keep one of them.")

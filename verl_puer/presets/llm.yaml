@@ -5,6 +5,7 @@ cascade:
 blocker:
   encoder: BAAI/bge-large-en-v1.5
 workflow:
+  rounds: 2
   max_confirmed: 600
   max_negatives: 1500
   empty_lists: 1.0

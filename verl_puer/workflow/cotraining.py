@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from verl_puer.config.core import Config, WorkflowConfig
 from verl_puer.roles import Floats, Pairs, Roles
@@ -45,7 +44,7 @@ class Workflow:
         self.stages.usage = roles.usage
         self.enrich()
         # All of these enter the hash before the first round, so no later change can need a model that was pruned.
-        decision = replace(config.decision, cutoff=None)
+        decision = replace(config.decision, cutoff=None, min_precision=None)
         self.stages.depend_on([config.workflow, decision, roles.matcher.settings, roles.selector.settings])
 
         confirmed, cardinality, rounds = self.pseudo_labels(), None, []
@@ -56,7 +55,8 @@ class Workflow:
                 confirmed = self.pseudo_labels()
             if number == 1 or config.workflow.keep_confirmed:
                 self.fit("blocker", d_train.in_views(self.matches(confirmed), len(self.views)))
-            candidates = self.retrieve(confirmed)
+            retrieved = self.retrieve(confirmed)
+            candidates = retrieved[~retrieved["grown"]]
             cardinality = cardinality or self.prior.cardinality(candidates.assign(score=candidates["similarity"]))
             negatives = self.propose_negatives(candidates, confirmed, window, cardinality)
             if number > max(config.workflow.warmup_rounds, 1):
@@ -77,7 +77,7 @@ class Workflow:
             rounds.append({**asdict(window), "negatives": len(negatives), "confirmed": len(confirmed)})
 
         self.step = "final-"
-        rows = self.select(self.score(candidates), views=1)
+        rows = self.select(self.score(retrieved), views=1)
         self.stages.depend_on(config.decision)
         return self.stages.run(
             f"{self.name}decision", lambda out: self.decide(rows, rounds).save(out, self.stages.root)
@@ -105,7 +105,8 @@ class Workflow:
             wanted = union(self.labels[SIDES], confirmed[SIDES], self.prior.required())
             missed = wanted[~among(wanted, found)]
             similarity = self.roles.blocker.predict(self.models["blocker"], Pairs(self.views, missed.assign(view=0)))
-            return union(found, missed.assign(similarity=similarity, rank=np.nan))
+            pairs = union(found, missed.assign(similarity=similarity, rank=np.nan, grown=False))
+            return pairs.assign(grown=pairs["grown"] & ~among(pairs, wanted))
 
         return self.frame("retrieve", compute)
 
@@ -134,8 +135,9 @@ class Workflow:
         """Return ΔP: the pairs of P_RAG that the Selector picks in any view and the Matcher accepts."""
         config = self.config.workflow
         rows = self.select(scored, views=len(self.views))
-        shift = self.prior.shift(rows, combine(rows, selector_weight=1))
-        agreed = (rows["picked"] + shift >= logit(config.confidence)) & (rows["score"] + max(shift, 0) > 0)
+        calibration = self.prior.calibration(rows, combine(rows, selector_weight=1))
+        picked, accepted = (calibration.probability(rows[name].to_numpy()) for name in ("picked", "score"))
+        agreed = (picked >= config.confidence) & ((accepted > 0.5) | (rows["score"] > 0))
         if config.confirm_top_only:
             agreed &= rows["rank"] <= window.start
         return rows.loc[agreed & self.prior.allows(rows, label=1), SIDES].assign(origin="confirmed")

@@ -1,6 +1,7 @@
 """The final decision: from the Matcher's and the Selector's evidence to a probability and a cut-off."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,47 @@ from verl_puer.roles import Floats
 from verl_puer.tables.rivals import Cardinality
 
 MAX_LOG_ODDS = 15.0
-# How far the shift is expected to go. It moves down less readily, since known pairs are often the easy ones.
-SHIFT_UP, SHIFT_DOWN = 1.5, 0.75
+# What is expected before the known pairs are seen. Pseudo-labels are the clear cases, so a model trained on them is
+# too sure of itself, and too strict with hard matches.
+SHIFT, SLOPE = 0.8, 0.85
+# The shift moves down less readily than up, since known pairs are often the easy ones.
+SHIFT_UP, SHIFT_DOWN, SLOPE_SPREAD = 1.2, 0.5, 0.12
 # A known pair that the models reject outright is more likely a slip than a reason to move the cut-off.
-SLIP = 4e-4
+SLIP = 1e-3
+STEP = 0.1
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A straight line from the models' log-odds to those of these tables."""
+
+    slope: float = 1.0
+    shift: float = 0.0
+
+    @classmethod
+    def fit(cls, evidence: Floats, known: Floats) -> Self:
+        """Return the posterior mean, given the evidence of all candidates and that of the known matches.
+
+        Pseudo-labels fix the order of pairs, but not how common matches are. If the known pairs are a sample of the
+        matches, each was drawn with a chance of p / sum(p). Too low a line makes the hard ones unlikely, and too high
+        a line spreads the chance over non-matches.
+        """
+        shifts, spreads = (axis.ravel() for axis in np.meshgrid(np.linspace(-2, 7, 46), np.linspace(-3, 3, 13)))
+        slopes = SLOPE * np.exp(SLOPE_SPREAD * spreads)
+
+        def chances(values: Floats) -> tuple[Floats, Floats]:
+            levels, counts = np.unique(np.round(values / STEP) * STEP, return_counts=True)
+            return expit(slopes[:, None] * levels + shifts[:, None]), counts.astype(float)
+
+        total = np.einsum("ij,j->i", *chances(evidence[evidence >= min(-12, evidence.max())]))
+        drawn, counts = chances(known)
+        likelihood = np.einsum("ij,j->i", np.log(SLIP + drawn), counts) - len(known) * np.log(total + SLIP)
+        distance = (shifts - SHIFT) / np.where(shifts > SHIFT, SHIFT_UP, SHIFT_DOWN)
+        posterior = softmax(likelihood - (distance**2 + spreads**2) / 2)
+        return cls(float((posterior * slopes).sum()), float((posterior * shifts).sum()))
+
+    def probability(self, evidence: Floats) -> Floats:
+        return expit(self.slope * evidence + self.shift)
 
 
 @dataclass(frozen=True)
@@ -22,7 +60,7 @@ class Decision:
 
     cardinality: Cardinality
     selector_weight: float
-    shift: float
+    calibration: Calibration
     cutoff: float
     trust: float | None = None  # in a cascade: the second pass's weight, from 0 to 1
     pairs_in_scope: int | None = None
@@ -36,22 +74,6 @@ def combine(rows: pd.DataFrame, selector_weight: float) -> Floats:
     """Average the Matcher's `score` with the Selector's log-odds `picked`, where the Selector read the pair."""
     score = rows["score"].to_numpy()
     return score + selector_weight * np.nan_to_num(rows["picked"].to_numpy() - score)
-
-
-def estimate_shift(evidence: Floats, known: Floats) -> float:
-    """Return what to add to the log-odds so that they describe these tables.
-
-    Pseudo-labels fix the order of pairs, but not how common matches are. If the known pairs are a sample of the
-    matches, each was drawn with a chance of p / sum(p). Too low a shift makes the hard ones unlikely, and too high a
-    shift spreads the chance over non-matches. This is the shift's posterior mean under that likelihood.
-    """
-    shifts = np.linspace(-6, 6, 49)
-    plausible = evidence[evidence >= min(-12, evidence.max())]
-    likelihood = [
-        np.log(SLIP + expit(known + b)).sum() - len(known) * np.log(expit(plausible + b).sum() + SLIP) for b in shifts
-    ]
-    prior = -0.5 * (shifts / np.where(shifts > 0, SHIFT_UP, SHIFT_DOWN)) ** 2
-    return float(softmax(likelihood + prior) @ shifts)
 
 
 def best_cutoff(probability: Floats) -> float:

@@ -7,12 +7,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from verl_puer.roles import Floats, Matcher, Pairs, Roles, Selector
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, look_up
-from verl_puer.workflow.decision import Decision, combine, log_odds
+from verl_puer.workflow.decision import Calibration, Decision, combine, log_odds
 from verl_puer.tables.rivals import Cardinality, with_rivals
 from verl_puer.workflow.views import load_views
 
@@ -37,7 +36,8 @@ class Fitted:
     @classmethod
     def load(cls, folder: Path, root: Path) -> Self:
         state = json.loads((folder / "fitted.json").read_text())
-        decision = Decision(**{**state["decision"], "cardinality": Cardinality(**state["decision"]["cardinality"])})
+        parts = {"cardinality": Cardinality, "calibration": Calibration}
+        decision = Decision(**state["decision"] | {key: kind(**state["decision"][key]) for key, kind in parts.items()})
         models = {role: root / path for role, path in state["models"].items()}
         return cls(models, decision, pd.read_parquet(folder / "scores.parquet"), state["rounds"])
 
@@ -54,7 +54,7 @@ class Fitted:
         lists = promising(with_rivals(lists, self.scores))
         lists["picked"] = ask(roles.selector, self.models["selector"], Pairs(views, lists))
         pairs["picked"] = look_up(pairs, lists[among(lists, pairs)], "picked")
-        return expit(combine(pairs, self.decision.selector_weight) + self.decision.shift)
+        return self.decision.calibration.probability(combine(pairs, self.decision.selector_weight))
 
 
 def ask(role: Matcher | Selector, model: Path, items: Pairs) -> Floats:

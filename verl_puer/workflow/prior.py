@@ -11,7 +11,8 @@ from scipy.special import expit, logit
 from verl_puer.config.core import CascadeConfig, DecisionConfig
 from verl_puer.roles import Floats
 from verl_puer.tables.graph import SIDES, among, look_up, no_pairs, union
-from verl_puer.workflow.decision import Decision, best_cutoff, estimate_shift, log_odds
+from verl_puer.workflow.decision import Calibration, Decision, best_cutoff, log_odds
+from verl_puer.workflow.quality import cutoff_for_precision
 from verl_puer.tables.rivals import Cardinality
 from verl_puer.workflow.verdict import Verdict
 
@@ -55,16 +56,22 @@ class NoPrior:
     def cardinality(self, scored: pd.DataFrame) -> Cardinality:
         return Cardinality.estimate(scored, self.known)
 
-    def shift(self, rows: pd.DataFrame, evidence: Floats) -> float:
-        return estimate_shift(evidence, evidence[among(rows, self.known)]) if self.config.calibrate else 0.0
+    def calibration(self, rows: pd.DataFrame, evidence: Floats) -> Calibration:
+        return Calibration.fit(evidence, evidence[among(rows, self.known)]) if self.config.calibrate else Calibration()
+
+    def cutoff(self, scores: pd.DataFrame, usual: float) -> float:
+        """Return the cut-off that the user asked for, if any."""
+        if self.config.min_precision:
+            predicted = scores.loc[~among(scores, self.known), "probability"].to_numpy()
+            return max(cutoff_for_precision(predicted, self.config.min_precision), usual)
+        return self.config.cutoff or usual
 
     def conclude(self, rows: pd.DataFrame, evidence: Floats) -> tuple[pd.DataFrame, Decision]:
         """Return every candidate with its `probability`, and the decision."""
-        shift = self.shift(rows, evidence)
-        probability = expit(evidence + shift)
-        cutoff = self.config.cutoff or best_cutoff(probability)
-        decision = Decision(self.cardinality(rows), self.config.selector_weight, shift, cutoff)
-        return rows.assign(probability=probability), decision
+        calibration = self.calibration(rows, evidence)
+        scores = rows.assign(probability=calibration.probability(evidence))
+        cutoff = self.cutoff(scores, best_cutoff(scores["probability"].to_numpy()))
+        return scores, Decision(self.cardinality(rows), self.config.selector_weight, calibration, cutoff)
 
 
 @dataclass(frozen=True)
@@ -128,8 +135,8 @@ class Prior(NoPrior):
     def cardinality(self, scored: pd.DataFrame) -> Cardinality:
         return self.decision.cardinality
 
-    def shift(self, rows: pd.DataFrame, evidence: Floats) -> float:
-        return 0.0
+    def calibration(self, rows: pd.DataFrame, evidence: Floats) -> Calibration:
+        return Calibration()
 
     def conclude(self, rows: pd.DataFrame, evidence: Floats) -> tuple[pd.DataFrame, Decision]:
         read = rows.assign(evidence=evidence)
@@ -138,7 +145,8 @@ class Prior(NoPrior):
         if verdict.trust:
             change = verdict.change(look_up(scores[in_scope], read, "evidence"))
             scores.loc[in_scope, "probability"] = expit(logit(scores.loc[in_scope, "probability"]) + change)
-        return scores, replace(self.decision, trust=verdict.trust, pairs_in_scope=len(self.scope))
+        cutoff = self.cutoff(scores, self.decision.cutoff)
+        return scores, replace(self.decision, cutoff=cutoff, trust=verdict.trust, pairs_in_scope=len(self.scope))
 
     def _probability(self, pairs: pd.DataFrame) -> Floats:
         return np.nan_to_num(look_up(pairs, self.scores, "probability"))

@@ -1,0 +1,61 @@
+"""What a run can tell about its own quality, from no labels but the known pairs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv, expit, logit
+
+from verl_puer.roles import Floats
+from verl_puer.tables.graph import SIDES, among
+from verl_puer.tables.rivals import Cardinality, best_rival
+
+# The odds of a false match against what the probabilities say: the 5th percentile, the median and the 95th.
+OVERCONFIDENCE = np.array([0.4, 1.2, 3.6])
+ASSUMPTIONS = {
+    "precision": "False matches are 0.4 to 3.6 times as likely as their probabilities say, as on public benchmarks.",
+    "recall": "The known pairs are a random sample of the matches. If they are the easy ones, recall is lower.",
+}
+# A known pair looks wrong if a rival outscores it by this many interquartile ranges of the known pairs' scores.
+SUSPECT_LEAD = 1.25
+MIN_KNOWN_TO_SUSPECT = 8
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate with its 90% interval."""
+
+    low: float
+    estimate: float
+    high: float
+
+
+def estimate_precision(accepted: Floats) -> Interval:
+    """Estimate the precision of pairs with these probabilities."""
+    if not len(accepted):
+        return Interval(0.0, 1.0, 1.0)
+    return Interval(*expit(logit(accepted.mean()) - np.log(OVERCONFIDENCE[::-1])).round(4).tolist())
+
+
+def estimate_recall(found: int, known: int) -> Interval:
+    """Estimate recall from how many known pairs the run would have found unaided, by Clopper and Pearson."""
+    low = betaincinv(found, known - found + 1, 0.05) if found else 0.0
+    high = betaincinv(found + 1, known - found, 0.95) if found < known else 1.0
+    return Interval(round(float(low), 4), round(found / known, 4), round(float(high), 4))
+
+
+def cutoff_for_precision(probability: Floats, wanted: float) -> float:
+    """Return the lowest cut-off whose estimated precision is at least `wanted`, or 1 if there is none."""
+    levels, counts = (values[::-1] for values in np.unique(probability, return_counts=True))
+    precise = np.cumsum(levels * counts) / np.cumsum(counts) >= expit(logit(wanted) + np.log(OVERCONFIDENCE[1]))
+    return float(levels[precise].min(initial=1.0))
+
+
+def suspects(scored: pd.DataFrame, known: pd.DataFrame, cardinality: Cardinality) -> pd.DataFrame:
+    """Return the known pairs that look wrong: weak, and far behind a rival on a side where matches are unique."""
+    pairs = scored[among(scored, known)]
+    low, high = np.quantile(pairs["score"], [0.25, 0.75])
+    behind = np.zeros(len(pairs), bool)
+    for side in cardinality.unique_sides if len(pairs) >= MIN_KNOWN_TO_SUSPECT else []:
+        behind |= best_rival(pairs, scored, side) - pairs["score"].to_numpy() > SUSPECT_LEAD * (high - low)
+    return pairs.loc[behind & (pairs["score"] < min(low, 0)), SIDES]
