@@ -37,7 +37,9 @@ def main(data, out):
 
     size, budget = run.config.workflow.list_size, run.config.llm.grpo.max_answer_tokens
     groups = [group.head(size) for _, group in valid.groupby("left") if len(group) >= size][:LISTS]
-    lists = [[pairs[0][0], *(right for _, right in pairs)] for pairs in (Pairs([run.view], g).records() for g in groups)]
+    lists = [
+        [pairs[0][0], *(right for _, right in pairs)] for pairs in (Pairs([run.view], g).records() for g in groups)
+    ]
     requests = [Request(prompt, budget) for prompt in map(backbone.prompter(selector_chat, 1024), lists)]
     # The stage keeps the cold start's adapter beside the model that GRPO made from it.
     for name, folder in ("before", None), ("after", stages["round1-selector"]):

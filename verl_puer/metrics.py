@@ -32,6 +32,17 @@ class Scores:
         return 2 * self.correct / max(self.predicted + self.actual, 1)
 
 
+def calibration_error(probability: ArrayLike, is_match: ArrayLike) -> float:
+    """Return the expected calibration error, in bins 0.1 wide.
+
+    >>> round(calibration_error([0.95, 0.95, 0.25, 0.25], [1, 1, 1, 0]), 2)
+    0.15
+    """
+    chances = np.asarray(probability, float)
+    gaps = np.bincount(np.minimum(chances * 10, 9).astype(int), chances - np.asarray(is_match, float))
+    return float(np.abs(gaps).sum() / max(len(chances), 1))
+
+
 def blocking_quality(
     candidates: pd.DataFrame, matches: pd.DataFrame, sizes: tuple[int, int], neighbors: int
 ) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from verl_puer.tables import View
 from verl_puer.tables.graph import among, look_up
 from verl_puer.tables.load import Inputs
 from verl_puer.workflow.fitted import Fitted
+from verl_puer.workflow.quality import ASSUMPTIONS, estimate_precision, estimate_recall, suspects
 from verl_puer.workflow.stages import Stages
 
 DECIMALS = 4
@@ -51,7 +52,12 @@ def summarise(
     fitted, view = Fitted.load(passes[-1], stages.root), inputs.view
     known = inputs.labels[inputs.labels["label"] == 1]
     decision, sizes = fitted.decision, (len(view.left), len(view.right))
-    blocking = blocking_quality(fitted.scores, known, sizes, config.blocker.neighbors)
+    blocking = blocking_quality(fitted.scores, known, sizes, fitted.neighbors(config.blocker))
+    accepted = fitted.scores[fitted.scores["probability"] >= decision.cutoff]
+    # A known pair without a rank is one that the Blocker missed.
+    found = int(among(accepted.dropna(subset="rank"), known).sum())
+    precision = estimate_precision(accepted.loc[~among(accepted, inputs.labels), "probability"].to_numpy())
+    doubtful = suspects(fitted.scores, known, decision.cardinality)
     return {
         "counts": {
             "left_rows": sizes[0],
@@ -63,8 +69,15 @@ def summarise(
             "matches": len(matches),
             "left_rows_matched": matches["left_id"].nunique(),
             "right_rows_matched": matches["right_id"].nunique(),
-            "known_matches_above_cutoff": int((look_up(known, fitted.scores, "probability") >= decision.cutoff).sum()),
+            "known_matches_found_unaided": found,
         },
+        "estimates": {
+            "precision": asdict(precision) | {"assumes": ASSUMPTIONS["precision"]},
+            "recall": asdict(estimate_recall(found, len(known))) | {"assumes": ASSUMPTIONS["recall"]},
+        },
+        "suspect_known_pairs": with_ids(doubtful, view)
+        .assign(probability=doubtful["probability"].to_numpy().round(DECIMALS))
+        .to_dict("records"),
         "decisions": {
             "id_columns": inputs.id_columns,
             "alignment": inputs.alignment,

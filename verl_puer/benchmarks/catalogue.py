@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from verl_puer.errors import ConfigError
+
 _DEEPMATCHER = "http://pages.cs.wisc.edu/~anhai/data1/deepmatcher_data"
 _DITTO = "https://raw.githubusercontent.com/megagonlabs/ditto/master/data/wdc"
 
@@ -12,11 +14,18 @@ class Benchmark:
     url: str  # an archive of tables and splits, or a folder of labelled pairs
     paper: tuple[float, float, float]  # precision, recall and F1 in the paper's Table 1
     attributes: str  # the paper's Table 14
+    blocking_k: int = 20  # the K of the paper's Table 13
 
     @property
     def has_tables(self) -> bool:
         """Whether the source is two whole tables. If not, they are rebuilt from pairs, and have no full gold list."""
         return self.url.endswith(".zip")
+
+
+def find(name: str) -> Benchmark:
+    if name not in BENCHMARKS:
+        raise ConfigError(f"There is no benchmark {name!r}. Choose one of: {', '.join(BENCHMARKS)}.")
+    return BENCHMARKS[name]
 
 
 BENCHMARKS = {
@@ -27,27 +36,35 @@ BENCHMARKS = {
             f"{_DEEPMATCHER}/Structured/Amazon-Google/amazon_google_exp_data.zip",
             (84.83, 76.49, 80.45),
             "category,subcategory,platform,edition,type,modelno",
+            3,
         ),
         Benchmark(
             "walmart-amazon",
             f"{_DEEPMATCHER}/Structured/Walmart-Amazon/walmart_amazon_exp_data.zip",
             (93.95, 88.60, 91.20),
             "subcategory,key-features,sku,color",
+            2,
         ),
         Benchmark(
             "abt-buy",
             f"{_DEEPMATCHER}/Textual/Abt-Buy/abt_buy_exp_data.zip",
             (90.04, 87.86, 88.94),
             "category,sku,brand,modelno,key_features",
+            1,
         ),
         Benchmark(
-            "dblp-acm", f"{_DEEPMATCHER}/Structured/DBLP-ACM/dblp_acm_exp_data.zip", (95.47, 99.77, 97.57), "keywords"
+            "dblp-acm",
+            f"{_DEEPMATCHER}/Structured/DBLP-ACM/dblp_acm_exp_data.zip",
+            (95.47, 99.77, 97.57),
+            "keywords",
+            1,
         ),
         Benchmark(
             "dblp-scholar",
             f"{_DEEPMATCHER}/Structured/DBLP-GoogleScholar/dblp_scholar_exp_data.zip",
             (99.31, 94.85, 97.03),
             "keywords,research-area",
+            6,
         ),
         Benchmark(
             "company",
@@ -60,22 +77,31 @@ BENCHMARKS = {
             f"{_DITTO}/cameras",
             (93.20, 100.00, 96.48),
             "category,subcategory,brand,modelno,sku,key-features",
+            8,
         ),
         Benchmark(
             "wdc-computers",
             f"{_DITTO}/computers",
             (98.67, 99.33, 99.00),
             "category,subcategory,brand,modelno,sku,edition",
+            11,
         ),
         Benchmark(
-            "wdc-shoes", f"{_DITTO}/shoes", (98.48, 88.13, 93.02), "category,sku,brand,modelno,colorway,type,edition"
+            "wdc-shoes",
+            f"{_DITTO}/shoes",
+            (98.48, 88.13, 93.02),
+            "category,sku,brand,modelno,colorway,type,edition",
+            17,
         ),
         Benchmark(
             "wdc-watches",
             f"{_DITTO}/watches",
             (97.89, 85.03, 91.01),
             "brand,sku,gender,modelno,diameter,type,colorway,price",
+            14,
         ),
-        Benchmark("wdc-all", f"{_DITTO}/all", (87.67, 95.57, 91.45), "category,subcategory,brand,modelno,key-features"),
+        Benchmark(
+            "wdc-all", f"{_DITTO}/all", (87.67, 95.57, 91.45), "category,subcategory,brand,modelno,key-features", 17
+        ),
     )
 }

@@ -14,19 +14,22 @@ class Sample:
     left: pd.DataFrame
     right: pd.DataFrame
     known: pd.DataFrame
-    test: pd.DataFrame
+    test: pd.DataFrame  # the split that scores the run
+    positives: pd.DataFrame  # the matches of all three splits, on which the paper counts blocking
     gold: pd.DataFrame | None
 
     @classmethod
-    def draw(cls, folder: Path, *, pairs: int, draw: int) -> Self:
+    def draw(cls, folder: Path, *, pairs: int, draw: int, split: str = "test") -> Self:
         """Take the known pairs from `known-<draw>.csv` if the folder has one with enough, or else at random."""
         fixed, gold = folder / f"known-{draw}.csv", folder / "matches.csv"
+        splits = {name: _read(folder / f"{name}.csv") for name in ("train", "valid", "test")}
         if not (fixed.exists() and len(known := _read(fixed)) >= pairs):
-            known = _matches(_read(folder / "train.csv")).drop_duplicates().sample(frac=1, random_state=draw)
+            known = _matches(splits["train"]).drop_duplicates().sample(frac=1, random_state=draw)
         if len(known) < pairs:
             raise InputError(f"{folder / 'train.csv'} holds only {len(known)} matches. Ask for fewer known pairs.")
         tables = _read(folder / "tableA.csv"), _read(folder / "tableB.csv")
-        return cls(*tables, known.head(pairs), _read(folder / "test.csv"), _read(gold) if gold.exists() else None)
+        positives = pd.concat(map(_matches, splits.values()))
+        return cls(*tables, known.head(pairs), splits[split], positives, _read(gold) if gold.exists() else None)
 
     def slice(self, rows: int) -> Self:
         """Keep `rows` left rows, the known pairs' first, with their matches and half as many other right rows."""
@@ -41,7 +44,8 @@ class Sample:
             return frame[frame.iloc[:, 0].isin(lefts) & frame.iloc[:, 1].isin(rights)]
 
         left, right = self.left[self.left["id"].isin(lefts)], self.right[self.right["id"].isin(rights)]
-        return type(self)(left, right, self.known, inside(self.test), None if self.gold is None else inside(self.gold))
+        gold = None if self.gold is None else inside(self.gold)
+        return type(self)(left, right, self.known, inside(self.test), inside(self.positives), gold)
 
 
 def _read(path: Path) -> pd.DataFrame:

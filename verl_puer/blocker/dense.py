@@ -22,9 +22,7 @@ Vectors = NDArray[np.float32]
 MAX_GPU_NEIGHBORS = 2048  # a limit of FAISS
 
 
-def fine_tune(
-    matches: Pairs, far: pd.DataFrame, start: str, out: Path, config: BlockerConfig, seed: int
-) -> None:
+def fine_tune(matches: Pairs, far: pd.DataFrame, start: str, out: Path, config: BlockerConfig, seed: int) -> None:
     """Train the encoder `start` on `matches`, and save it in `out`."""
     triplets = Triplets.draw(matches, far, config, seed)
     in_own_process(_fine_tune, triplets, start, out, config, seed)
@@ -60,7 +58,10 @@ def _texts(table: Table) -> list[str]:
 
 def _load(name: str) -> Any:
     from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
 
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     try:
         return SentenceTransformer(name)
     except (OSError, ValueError) as error:

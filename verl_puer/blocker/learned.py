@@ -42,7 +42,9 @@ class Metric:
         self, view: View, matches: pd.DataFrame, pool: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment
     ) -> Self:
         """Learn the weights by InfoNCE: each match against its left record's pairs in `pool` that are not matches."""
-        pairs = pd.concat([matches[["left", "right"]], pool[pool["left"].isin(matches["left"]) & ~among(pool, matches)]])
+        pairs = pd.concat(
+            [matches[["left", "right"]], pool[pool["left"].isin(matches["left"]) & ~among(pool, matches)]]
+        )
         parts = self._parts(view, pairs, vocabulary, alignment)
         blanks = np.ma.masked_invalid(parts).mean(axis=0).filled(0)
         parts, lists = np.where(np.isnan(parts), blanks, parts), pd.factorize(pairs["left"])[0]

@@ -76,6 +76,27 @@ def evaluate(
 
 
 @app.command()
+def benchmark(
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[SET]... [key=value]...")] = None,
+    config: Annotated[str, typer.Option(help="A preset or YAML file.")] = "compact",
+    draws: Annotated[int, typer.Option(min=1, help="How many draws of known pairs to average.")] = 5,
+    known_pairs: Annotated[int, typer.Option(min=1, help="How many matches each run is given.")] = 50,
+    valid: Annotated[bool, typer.Option("--valid", help="Score valid.csv alone, as tuning should.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each run.")] = False,
+) -> None:
+    """Run public benchmarks, by default all but company. They are read from $PUER_DATA_DIR, or downloaded to data/."""
+    from verl_puer.api.benchmark import run_benchmarks
+
+    names, settings = ([word for word in arguments or [] if ("=" in word) == kind] for kind in (False, True))
+    runs = run_benchmarks(names, config, settings, draws=draws, pairs=known_pairs, split="valid" if valid else "test")
+    if as_json:
+        for figures in runs:
+            print(json.dumps(figures), flush=True)
+    else:
+        printing.benchmarks(list(runs))
+
+
+@app.command()
 def doctor() -> None:
     """Check the installed versions, the GPUs, and that verl loads the plugin."""
     from verl_puer.api.doctor import diagnose

@@ -20,8 +20,13 @@ def summary(run: dict[str, Any], out: Path) -> None:
         "Candidates": f"{counts['candidates']:,}; {round(blocking['PC'] * known)} of {known} known pairs "
         f"are in their record's top {blocking['K']}",
         "Cardinality": f"mostly {decisions['cardinality']}",
-        "Cut-off": f"{decisions['cutoff']:.2f}; {counts['known_matches_above_cutoff']} of {known} known pairs reach it",
+        "Cut-off": f"{decisions['cutoff']:.2f}; unaided, it finds {counts['known_matches_found_unaided']} known pairs",
+        "Precision": _interval(run["estimates"]["precision"], "if the probabilities are about right"),
+        "Recall": _interval(run["estimates"]["recall"], "if the known pairs are typical matches"),
     }
+    if doubtful := run["suspect_known_pairs"]:
+        pairs = ", ".join(f"{pair['left_id']!r} with {pair['right_id']!r}" for pair in doubtful)
+        lines["Check"] = f"these known pairs look wrong, and were kept: {pairs}"
     if decisions["trust"] is not None:
         lines["Cascade"] = f"{decisions['pairs_in_scope']:,} uncertain pairs reread, trust {decisions['trust']:.2f}"
     if tokens := sum(stage["tokens_read"] + stage["tokens_written"] for stage in run["stages"]):
@@ -32,6 +37,10 @@ def summary(run: dict[str, Any], out: Path) -> None:
     for name, text in lines.items():
         print(f"  {name:<12} {text}")
     print(f"They are in {out / 'matches.csv'}")
+
+
+def _interval(share: dict[str, float], assumption: str) -> str:
+    return f"about {share['estimate']:.0%} (90% interval {share['low']:.0%} to {share['high']:.0%}), {assumption}"
 
 
 def percent(measured: "Scores") -> tuple[float, ...]:
@@ -55,3 +64,14 @@ def scores(measured: "Scores") -> None:
 def blocking(quality: "pd.DataFrame") -> None:
     print("\nBlocking, with K candidates per left record: recall (PC), precision (PQ) and pairs spared (RR)")
     print((quality.set_index("K") * 100).reset_index().to_string(index=False, float_format="{:.2f}".format))
+
+
+def benchmarks(runs: list[dict[str, Any]]) -> None:
+    """Print each set's means over its draws, and the standard deviation of its F1."""
+    import pandas as pd
+
+    sets = pd.DataFrame(runs).drop(columns="draw").groupby("set", sort=False)
+    table = sets.mean().map("{:.2f}".format)
+    for name in table.filter(like="F1"):
+        table[name] += sets[name].std(ddof=0).map(" ± {:.2f}".format)
+    print(table.replace(r"nan.*", "", regex=True).to_string(index_names=False))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from verl_puer.benchmarks.catalogue import BENCHMARKS
+from verl_puer.benchmarks.catalogue import BENCHMARKS, find
 from verl_puer.cli import printing, run_app
 from verl_puer.config.core import Config
 from verl_puer.config.load import load_config
@@ -35,9 +35,7 @@ def recipe(
     profile_file: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run one of the paper's benchmarks, and print its precision, recall and F1 beside the paper's."""
-    if name not in BENCHMARKS:
-        raise ConfigError(f"There is no benchmark {name!r}. Choose one of: {', '.join(BENCHMARKS)}.")
-    benchmark = BENCHMARKS[name]
+    benchmark = find(name)
     chosen = config or ("llm" if visible_gpus() else "compact")
     overrides = [f"llm.enrichment.attributes=[{benchmark.attributes}]"] * (chosen == "paper") + (settings or [])
     loaded = load_config(chosen, overrides)

@@ -16,6 +16,7 @@ from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.reward import Weights
 from verl_puer.roles import Floats, Pairs
+from verl_puer.tables.rivals import UNIQUE_SHARE
 
 STATE = "selector.json"
 # A rival this weak is no rival at all.
@@ -34,7 +35,7 @@ class CompactSelector:
 
     def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
         """Run SFT, then GRPO. Only the reward weights carry over, since each round's Matcher has its own scale."""
-        frame = examples.frame
+        frame = examples.frame.assign(opinion=_second_opinion)
         weights = Weights(**json.loads((start_from / STATE).read_text())["weights"]) if start_from else Weights()
         training, validation = frame[~frame["validation"]], frame[frame["validation"]]
         policy, weights, history = train_by_grpo(
@@ -46,7 +47,7 @@ class CompactSelector:
 
     def predict(self, model: Path, items: Pairs) -> Floats:
         policy = json.loads((model / STATE).read_text())["policy"]
-        return expit(np.einsum("ij,j->i", _features(items.frame), policy))
+        return expit(np.einsum("ij,j->i", _features(items.frame.assign(opinion=items.frame["similarity"])), policy))
 
 
 def _features(rows: pd.DataFrame) -> Floats:
@@ -55,7 +56,14 @@ def _features(rows: pd.DataFrame) -> Floats:
     for side in ("left_rival", "right_rival"):
         lead = score - np.maximum(rows[side].to_numpy(), WEAKEST_RIVAL)
         columns += [2 * np.tanh(lead / 2), np.clip(lead, -6, 0), np.clip(lead, 0, 6)]
-    return np.column_stack(columns)
+    return np.column_stack([*columns, 5 * rows["opinion"].to_numpy()])
+
+
+def _second_opinion(rows: pd.DataFrame) -> Floats:
+    """Return the Blocker's similarity, or zeros if records have many matches: it then favours near copies."""
+    known = rows[(rows["origin"] == "known") & (rows["label"] == 1)]
+    leading = (known["score"] >= known[["left_rival", "right_rival"]].min(axis=1)).mean()
+    return rows["similarity"].to_numpy() * (leading >= UNIQUE_SHARE)
 
 
 def _cold_start(rows: pd.DataFrame) -> Floats:

@@ -34,7 +34,9 @@ def load_config(source: str | os.PathLike[str] = "compact", overrides: Sequence[
         for place in overrides:
             if "=" not in place:
                 raise ConfigError(f"Cannot read {place!r}: write a setting as key=value, such as blocker.neighbors=30.")
-            merged = OmegaConf.merge(merged, OmegaConf.from_dotlist([place]))
+            # `min_precision=0.95` is the one setting that an analyst needs, so it has a short form.
+            dotted = f"decision.{place}" if place.startswith("min_precision=") else place
+            merged = OmegaConf.merge(merged, OmegaConf.from_dotlist([dotted]))
         config = cast(Config, OmegaConf.to_object(merged))
     except (ConfigKeyError, ConfigAttributeError) as error:
         raise ConfigError(f"{place}: {_unknown(str(error.full_key))}") from error

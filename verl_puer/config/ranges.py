@@ -31,7 +31,11 @@ _RANGES: list[tuple[str, Callable[[Any], bool], str]] = [
         lambda value: 0 < value < math.inf,
         "blocker.temperature blocker.learning_rate compact.learning_rate compact.clip cascade.pairs_per_record",
     ),
-    ("from 0 to 1", lambda value: 0 <= value <= 1, "blocker.dense_weight blocker.rival_penalty decision.selector_weight"),
+    (
+        "from 0 to 1",
+        lambda value: 0 <= value <= 1,
+        "blocker.dense_weight blocker.rival_penalty decision.selector_weight",
+    ),
     (
         "above 0 and below 1",
         lambda value: 0 < value < 1,

@@ -144,7 +144,8 @@ class Workflow:
 
     def decide(self, rows: pd.DataFrame, rounds: list[dict[str, int]]) -> Fitted:
         rows, decision = self.prior.conclude(rows, combine(rows, self.config.decision.selector_weight))
-        return Fitted(self.models, decision, rows[[*SIDES, "similarity", "rank", "score", "probability"]], rounds)
+        columns = [*SIDES, "similarity", "rank", "grown", "score", "probability"]
+        return Fitted(self.models, decision, rows[columns], rounds)
 
     def score(self, candidates: pd.DataFrame) -> pd.DataFrame:
         """Add the Matcher's log-odds as `score`."""

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from verl_puer.config.blocker import BlockerConfig
 from verl_puer.roles import Floats, Matcher, Pairs, Roles, Selector
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, look_up
@@ -23,7 +24,7 @@ HOPELESS = -7.0
 class Fitted:
     models: dict[str, Path]  # by role, and the enriched `views`
     decision: Decision
-    scores: pd.DataFrame  # every candidate, with `similarity`, `rank`, `score` and `probability`
+    scores: pd.DataFrame  # every candidate, with `similarity`, `rank`, `grown`, `score` and `probability`
     rounds: list[dict[str, int]]  # each round's pointers and label counts
 
     def save(self, out: Path, root: Path) -> Path:
@@ -40,6 +41,10 @@ class Fitted:
         decision = Decision(**state["decision"] | {key: kind(**state["decision"][key]) for key, kind in parts.items()})
         models = {role: root / path for role, path in state["models"].items()}
         return cls(models, decision, pd.read_parquet(folder / "scores.parquet"), state["rounds"])
+
+    def neighbors(self, config: BlockerConfig) -> int:
+        """Return the K that the Blocker came to use."""
+        return config.neighbors * (config.growth if self.scores["grown"].any() else 1)
 
     def judge(self, pairs: pd.DataFrame, view: View, roles: Roles, list_size: int) -> Floats:
         """Return the probability of pairs that were not candidates. Each competes with the stored pairs only."""

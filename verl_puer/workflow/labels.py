@@ -12,7 +12,7 @@ from verl_puer.workflow.pointers import Window
 from verl_puer.tables.rivals import Cardinality
 
 # Where a record may have a second match, a rival that outscores this share of the matches is left unlabelled.
-RIVAL_QUANTILE = 0.1
+RIVAL_QUANTILE = 0.05
 SURELY_UNIQUE = 0.95
 MIN_NEGATIVES = 200
 

@@ -16,9 +16,8 @@ ASSUMPTIONS = {
     "precision": "False matches are 0.4 to 3.6 times as likely as their probabilities say, as on public benchmarks.",
     "recall": "The known pairs are a random sample of the matches. If they are the easy ones, recall is lower.",
 }
-# A known pair looks wrong if a rival outscores it by this many interquartile ranges of the known pairs' scores.
-SUSPECT_LEAD = 1.25
-MIN_KNOWN_TO_SUSPECT = 8
+SUSPECT_PROBABILITY = 0.2
+MAX_SUSPECT_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,11 @@ def cutoff_for_precision(probability: Floats, wanted: float) -> float:
     return float(levels[precise].min(initial=1.0))
 
 
-def suspects(scored: pd.DataFrame, known: pd.DataFrame, cardinality: Cardinality) -> pd.DataFrame:
-    """Return the known pairs that look wrong: weak, and far behind a rival on a side where matches are unique."""
-    pairs = scored[among(scored, known)]
-    low, high = np.quantile(pairs["score"], [0.25, 0.75])
-    behind = np.zeros(len(pairs), bool)
-    for side in cardinality.unique_sides if len(pairs) >= MIN_KNOWN_TO_SUSPECT else []:
-        behind |= best_rival(pairs, scored, side) - pairs["score"].to_numpy() > SUSPECT_LEAD * (high - low)
-    return pairs.loc[behind & (pairs["score"] < min(low, 0)), SIDES]
+def suspects(scores: pd.DataFrame, known: pd.DataFrame, cardinality: Cardinality) -> pd.DataFrame:
+    """Return the known pairs that look wrong, worst first: unlikely, and outscored where matches are unique."""
+    pairs = scores[among(scores, known)]
+    outscored = np.zeros(len(pairs), bool)
+    for side in cardinality.unique_sides:
+        outscored |= best_rival(pairs, scores, side) > pairs["score"].to_numpy()
+    doubtful = pairs[outscored & (pairs["probability"] < SUSPECT_PROBABILITY)]
+    return doubtful.nsmallest(max(4, round(MAX_SUSPECT_SHARE * len(pairs))), "probability")[[*SIDES, "probability"]]
