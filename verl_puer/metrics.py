@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from verl_puer.config.blocker import BlockerConfig
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -44,16 +46,16 @@ def calibration_error(probability: ArrayLike, is_match: ArrayLike) -> float:
 
 
 def blocking_quality(
-    candidates: pd.DataFrame, matches: pd.DataFrame, sizes: tuple[int, int], neighbors: int
+    candidates: pd.DataFrame, matches: pd.DataFrame, sizes: tuple[int, int], config: BlockerConfig
 ) -> pd.DataFrame:
-    """Return, for each K up to `neighbors`, the measures of keeping K candidates per left record.
+    """Return, for each K up to the one that the Blocker used, the measures of keeping K candidates per left record.
 
     PC is the share of `matches` that are kept, PQ the share of kept pairs that are in `matches`, and RR the share of
     all pairs that are dropped.
     """
     found = matches[["left", "right"]].drop_duplicates().merge(candidates, how="left")["rank"]
     rows = []
-    for k in range(1, neighbors + 1):
+    for k in range(1, 1 + config.neighbors * (config.growth if candidates["grown"].any() else 1)):
         scores = Scores(int((found <= k).sum()), int((candidates["rank"] <= k).sum()), len(found))
         rows.append((k, scores.recall, scores.precision, 1 - scores.predicted / (sizes[0] * sizes[1])))
     return pd.DataFrame(rows, columns=["K", "PC", "PQ", "RR"])

@@ -73,10 +73,7 @@ def fit(
     inputs: Inputs, config: Config, roles: Roles, root: Path, announce: Callable[[str], None] = lambda name: None
 ) -> tuple[Stages, list[Path]]:
     """Run the workflow with `roles`, after a pass of `compact` if the cascade is on. Return each pass's folder."""
-    stages, view, labels = Stages(root, announce), inputs.view, inputs.labels
-    stages.depend_on([version("verl-puer"), _digest(inputs)])
-    stages.run("inputs", lambda out: _save_inputs(inputs, out))
-
+    stages, view, labels = start_stages(inputs, root, announce), inputs.view, inputs.labels
     known = labels[labels["label"] == 1]
     if not config.cascade.enabled:
         return stages, [Workflow(roles, config, stages, view, labels, NoPrior(known, config.decision)).run()]
@@ -87,6 +84,14 @@ def fit(
     stages.depend_on([config.cascade, config.seed])
     prior = Prior.choose(fitted.scores, fitted.decision, labels, config.decision, config.cascade, config.seed)
     return stages, [first, Workflow(roles, config, stages, view, labels, prior).run()]
+
+
+def start_stages(inputs: Inputs, root: Path, announce: Callable[[str], None] = lambda name: None) -> Stages:
+    """Run the first stage, which stores the inputs and makes every later hash depend on them."""
+    stages = Stages(root, announce)
+    stages.depend_on([version("verl-puer"), _digest(inputs)])
+    stages.run("inputs", lambda out: _save_inputs(inputs, out))
+    return stages
 
 
 def count_stages(config: Config) -> int:

@@ -52,7 +52,7 @@ def summarise(
     fitted, view = Fitted.load(passes[-1], stages.root), inputs.view
     known = inputs.labels[inputs.labels["label"] == 1]
     decision, sizes = fitted.decision, (len(view.left), len(view.right))
-    blocking = blocking_quality(fitted.scores, known, sizes, fitted.neighbors(config.blocker))
+    blocking = blocking_quality(fitted.scores, known, sizes, config.blocker)
     accepted = fitted.scores[fitted.scores["probability"] >= decision.cutoff]
     # A known pair without a rank is one that the Blocker missed.
     found = int(among(accepted.dropna(subset="rank"), known).sum())

@@ -84,7 +84,7 @@ class Run:
     def blocking(self, gold: Source) -> pd.DataFrame:
         """Return the Blocker's PC, PQ and RR at each K, against a list of true matches."""
         fitted, sizes = self.passes[-1], (len(self.view.left), len(self.view.right))
-        return blocking_quality(fitted.scores, self._gold(gold), sizes, fitted.neighbors(self.config.blocker))
+        return blocking_quality(fitted.scores, self._gold(gold), sizes, self.config.blocker)
 
     def _gold(self, gold: Source) -> pd.DataFrame:
         pairs = PairList(read_sheet(gold, "gold pairs")).labelled(self.view)

@@ -89,8 +89,8 @@ class Vocabulary:
     size: int
 
     @classmethod
-    def fit(cls, view: View) -> Self:
-        def count() -> Self:
+    def fit(cls, view: View) -> "Vocabulary":
+        def count() -> "Vocabulary":
             parts = []
             for kind in TERMS:
                 held = [term_matrix(table, tuple(table.columns), kind).indices for table in (view.left, view.right)]

@@ -11,13 +11,13 @@ from verl_puer.config.core import Config, WorkflowConfig
 from verl_puer.roles import Floats, Pairs, Roles
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, look_up, union
+from verl_puer.tables.rivals import Cardinality, with_rivals
 from verl_puer.workflow import labels as d_train
 from verl_puer.workflow.decision import combine
 from verl_puer.workflow.fitted import Fitted, ask, promising
 from verl_puer.workflow.lists import repeat_in_views, split_into_lists, training_lists
 from verl_puer.workflow.pointers import Window, windows
 from verl_puer.workflow.prior import NoPrior
-from verl_puer.tables.rivals import Cardinality, with_rivals
 from verl_puer.workflow.stages import Stages, prune
 from verl_puer.workflow.views import load_views, save_views
 

@@ -8,12 +8,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from verl_puer.config.blocker import BlockerConfig
 from verl_puer.roles import Floats, Matcher, Pairs, Roles, Selector
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, look_up
-from verl_puer.workflow.decision import Calibration, Decision, combine, log_odds
 from verl_puer.tables.rivals import Cardinality, with_rivals
+from verl_puer.workflow.decision import Calibration, Decision, combine, log_odds
 from verl_puer.workflow.views import load_views
 
 # The Selector skips a list whose best candidate the Matcher scores below this.
@@ -37,14 +36,14 @@ class Fitted:
     @classmethod
     def load(cls, folder: Path, root: Path) -> Self:
         state = json.loads((folder / "fitted.json").read_text())
-        parts = {"cardinality": Cardinality, "calibration": Calibration}
-        decision = Decision(**state["decision"] | {key: kind(**state["decision"][key]) for key, kind in parts.items()})
+        saved = state["decision"]
+        saved |= {
+            "cardinality": Cardinality(**saved["cardinality"]),
+            "calibration": Calibration(**saved["calibration"]),
+        }
+        decision = Decision(**saved)
         models = {role: root / path for role, path in state["models"].items()}
         return cls(models, decision, pd.read_parquet(folder / "scores.parquet"), state["rounds"])
-
-    def neighbors(self, config: BlockerConfig) -> int:
-        """Return the K that the Blocker came to use."""
-        return config.neighbors * (config.growth if self.scores["grown"].any() else 1)
 
     def judge(self, pairs: pd.DataFrame, view: View, roles: Roles, list_size: int) -> Floats:
         """Return the probability of pairs that were not candidates. Each competes with the stored pairs only."""

@@ -8,8 +8,8 @@ from verl_puer.errors import InputError
 from verl_puer.roles import Floats
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, union
-from verl_puer.workflow.pointers import Window
 from verl_puer.tables.rivals import Cardinality
+from verl_puer.workflow.pointers import Window
 
 # Where a record may have a second match, a rival that outscores this share of the matches is left unlabelled.
 RIVAL_QUANTILE = 0.05

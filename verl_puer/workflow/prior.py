@@ -11,9 +11,9 @@ from scipy.special import expit, logit
 from verl_puer.config.core import CascadeConfig, DecisionConfig
 from verl_puer.roles import Floats
 from verl_puer.tables.graph import SIDES, among, look_up, no_pairs, union
+from verl_puer.tables.rivals import Cardinality
 from verl_puer.workflow.decision import Calibration, Decision, best_cutoff, log_odds
 from verl_puer.workflow.quality import cutoff_for_precision
-from verl_puer.tables.rivals import Cardinality
 from verl_puer.workflow.verdict import Verdict
 
 Flags = NDArray[np.bool_]

@@ -1,0 +1,52 @@
+"""The Blocker on its own: train, retrieve, measure."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from verl_puer.api.fit import start_stages
+from verl_puer.api.result import DECIMALS, with_ids
+from verl_puer.blocker import FusedBlocker
+from verl_puer.config.load import load_config
+from verl_puer.errors import InputError
+from verl_puer.metrics import blocking_quality
+from verl_puer.roles import Pairs
+from verl_puer.tables.load import load_inputs
+from verl_puer.tables.pairs import PairList
+from verl_puer.tables.sheet import Source, read_sheet
+from verl_puer.workflow.folder import claim, write_atomically
+
+CANDIDATES = "candidates.csv"
+
+
+def block(
+    left: Source,
+    right: Source,
+    *,
+    known: Source,
+    out: str | os.PathLike[str],
+    gold: Source | None = None,
+    config: str | os.PathLike[str] = "compact",
+    overrides: Sequence[str] = (),
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the candidates, which are also written to `out`, and their PC, PQ and RR at each K.
+
+    These are measured against `gold`, or else against the known pairs, which flatters them.
+    """
+    settings, root = load_config(config, overrides), Path(out)
+    inputs = load_inputs(left, right, known, left_id=settings.tables.left_id, right_id=settings.tables.right_id)
+    view, blocker = inputs.view, FusedBlocker(settings.blocker, inputs.alignment, settings.seed)
+    blocker.check()
+    truth = inputs.labels if gold is None else PairList(read_sheet(gold, "gold pairs")).labelled(view)
+    if (root / CANDIDATES).exists() and not (root / "stages").is_dir():
+        raise InputError(f"{root} already holds a {CANDIDATES} from elsewhere. Choose another folder for the output.")
+    with claim(root):
+        stages, matches = start_stages(inputs, root), inputs.labels[inputs.labels["label"] == 1]
+        model = stages.fit("blocker", blocker, Pairs([view], matches.assign(view=0, origin="known")), None)
+        found = stages.frame("retrieve", lambda: blocker.retrieve(model, view))
+        candidates = with_ids(found, view).assign(rank=found["rank"], similarity=found["similarity"].round(DECIMALS))
+        write_atomically(root / CANDIDATES, candidates.to_csv(index=False, lineterminator="\n").encode())
+    sizes = len(view.left), len(view.right)
+    return candidates, blocking_quality(found, truth[truth["label"] == 1], sizes, settings.blocker)
