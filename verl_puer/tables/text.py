@@ -4,6 +4,7 @@ import re
 import unicodedata
 from hashlib import blake2b
 
+from verl_puer.tables.dates import date_cells
 from verl_puer.tables.numbers import number_cells, plain_number
 from verl_puer.tables.table import Record, Table
 
@@ -33,8 +34,8 @@ def texts(table: Table, columns: tuple[str, ...]) -> list[str]:
     def join() -> list[str]:
         if len(columns) == 1:
             cells = table.columns[columns[0]]
-            spelled = number_cells(table, columns[0]) or [None] * len(cells)
-            return [normalise(number or cell) for cell, number in zip(cells, spelled, strict=True)]
+            spelled = date_cells(table, columns[0]) or number_cells(table, columns[0]) or [None] * len(cells)
+            return [normalise(value or cell) for cell, value in zip(cells, spelled, strict=True)]
         return [" ".join(cells) for cells in zip(*(texts(table, (name,)) for name in columns), strict=True)]
 
     return table.remember(("texts", columns), join)

@@ -72,7 +72,7 @@ class Workflow:
 
             # Phase 2: the Matcher learns on, from what both of them accept.
             if config.workflow.cotraining:
-                confirmed = self.pseudo_labels(self.confirm(scored, window))
+                confirmed = self.pseudo_labels(self.confirm(scored, window, cardinality))
                 self.train_matcher(confirmed, negatives, "matcher-continued")
             rounds.append({**asdict(window), "negatives": len(negatives), "confirmed": len(confirmed)})
 
@@ -116,7 +116,9 @@ class Workflow:
         config = self.config
         pool = union(candidates, d_train.strangers(self.view, candidates, window, config.seed))
         pool = self.prior.trainable(pool[self.prior.allows(pool, label=0)])
-        negatives = d_train.propose_negatives(pool, self.matches(confirmed), window, cardinality, config.workflow)
+        negatives = d_train.propose_negatives(
+            pool, self.matches(confirmed), window, cardinality, config.workflow, config.seed
+        )
         return d_train.limit_negatives(negatives, config.workflow.max_negatives, config.seed)
 
     def check(self, negatives: pd.DataFrame, matches: pd.DataFrame) -> pd.DataFrame:
@@ -131,13 +133,15 @@ class Workflow:
         self.fit("matcher", d_train.in_views(examples, len(self.views)), stage)
         return examples
 
-    def confirm(self, scored: pd.DataFrame, window: Window) -> pd.DataFrame:
+    def confirm(self, scored: pd.DataFrame, window: Window, cardinality: Cardinality) -> pd.DataFrame:
         """Return ΔP: the pairs of P_RAG that the Selector picks in any view and the Matcher accepts."""
         config = self.config.workflow
         rows = self.select(scored, views=len(self.views))
         calibration = self.prior.calibration(rows, combine(rows, selector_weight=1))
         picked, accepted = (calibration.probability(rows[name].to_numpy()) for name in ("picked", "score"))
         agreed = (picked >= config.confidence) & ((accepted > 0.5) | (rows["score"] > 0))
+        if config.hard_negatives and not cardinality.unique_sides:
+            agreed |= rows["score"] >= rows.loc[among(rows, self.prior.known), "score"].quantile(d_train.SEED_QUANTILE)
         if config.confirm_top_only:
             agreed &= rows["rank"] <= window.start
         return rows.loc[agreed & self.prior.allows(rows, label=1), SIDES].assign(origin="confirmed")

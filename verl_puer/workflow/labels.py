@@ -15,6 +15,8 @@ from verl_puer.workflow.pointers import Window
 RIVAL_QUANTILE = 0.05
 SURELY_UNIQUE = 0.95
 MIN_NEGATIVES = 200
+# Where no side is unique, a pair that outscores this share of the known matches is confirmed, whatever its rivals.
+SEED_QUANTILE = 0.7
 
 
 def strangers(view: View, candidates: pd.DataFrame, window: Window, seed: int) -> pd.DataFrame:
@@ -28,17 +30,28 @@ def strangers(view: View, candidates: pd.DataFrame, window: Window, seed: int) -
 
 
 def propose_negatives(
-    candidates: pd.DataFrame, matches: pd.DataFrame, window: Window, cardinality: Cardinality, config: WorkflowConfig
+    candidates: pd.DataFrame,
+    matches: pd.DataFrame,
+    window: Window,
+    cardinality: Cardinality,
+    config: WorkflowConfig,
+    seed: int,
 ) -> pd.DataFrame:
     """Return N_RAG and, on a side where matches are unique, the rivals of `matches`. `sure` ones need no checking."""
     rest = candidates[~among(candidates, matches)]
+    far = rest[rest["rank"] >= window.end].assign(origin="window", sure=False)
+    if config.hard_negatives and not cardinality.unique_sides:
+        # No match refutes its rivals here. But unless the known matches are set against their own near candidates,
+        # some of which do match, the Matcher learns only that alike is the same.
+        known = matches[matches["origin"] == "known"]
+        near = rest[rest["left"].isin(known["left"]) | rest["right"].isin(known["right"])].assign(origin="rival")
+        return union(near, far.sample(min(len(far), len(near) or len(far)), random_state=seed)).assign(sure=True)
     parts = []
     surest = max(cardinality.left, cardinality.right)
     for side in cardinality.unique_sides if config.hard_negatives else []:
         sure = cardinality.share(side) >= min(surest, SURELY_UNIQUE)
         parts.append(rest[rest[side].isin(matches[side])].assign(origin="rival", sure=sure))
-    parts.append(rest[rest["rank"] >= window.end].assign(origin="window", sure=False))
-    return union(pd.concat(parts).sort_values("sure", ascending=False, kind="stable"))
+    return union(pd.concat([*parts, far]).sort_values("sure", ascending=False, kind="stable"))
 
 
 def check(negatives: pd.DataFrame, match_scores: Floats) -> pd.DataFrame:

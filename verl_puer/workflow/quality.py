@@ -11,9 +11,9 @@ from verl_puer.tables.graph import SIDES, among
 from verl_puer.tables.rivals import Cardinality, best_rival
 
 # The odds of a false match against what the probabilities say: the 5th percentile, the median and the 95th.
-OVERCONFIDENCE = np.array([0.4, 1.2, 3.6])
+OVERCONFIDENCE = np.array([0.3, 1.5, 5.5])
 ASSUMPTIONS = {
-    "precision": "False matches are 0.4 to 3.6 times as likely as their probabilities say, as on public benchmarks.",
+    "precision": "False matches are 0.3 to 5.5 times as likely as their probabilities say, as on public benchmarks.",
     "recall": "The known pairs are a random sample of the matches. If they are the easy ones, recall is lower.",
 }
 SUSPECT_PROBABILITY = 0.2
@@ -38,7 +38,8 @@ def estimate_precision(accepted: Floats) -> Interval:
 
 def estimate_recall(found: int, known: int) -> Interval:
     """Estimate recall from how many known pairs the run would have found unaided, by Clopper and Pearson."""
-    low = betaincinv(found, known - found + 1, 0.05) if found else 0.0
+    # The known pairs trained the Blocker, which flatters them a little, so the lower end counts one fewer.
+    low = betaincinv(found - 1, known - found + 2, 0.05) if found > 1 else 0.0
     high = betaincinv(found + 1, known - found, 0.95) if found < known else 1.0
     return Interval(round(float(low), 4), round(found / known, 4), round(float(high), 4))
 
