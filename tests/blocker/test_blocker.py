@@ -1,0 +1,102 @@
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import verl_puer
+from tests.conftest import EXAMPLE, ROOT
+from verl_puer.api.blocking import block
+from verl_puer.blocker import dense, fused
+from verl_puer.blocker.contrastive import info_nce
+from verl_puer.config.blocker import BlockerConfig
+from verl_puer.errors import ConfigError
+from verl_puer.metrics import blocking_quality
+
+
+def test_pc_pq_and_rr_are_counted_at_each_k():
+    candidates = pd.DataFrame({"left": [0, 0, 1, 1], "right": [0, 1, 0, 1], "rank": [1, 2, 1, 2], "grown": False})
+    matches = pd.DataFrame({"left": [0, 1, 1, 1], "right": [0, 1, 1, 4]})
+    quality = blocking_quality(candidates, matches, (2, 5), BlockerConfig(neighbors=2))
+    assert quality.to_numpy() == pytest.approx(np.array([[1, 1 / 3, 1 / 2, 0.8], [2, 2 / 3, 1 / 2, 0.6]]))
+
+
+def test_the_script_retrieves_and_measures(tmp_path):
+    options = ["--known", EXAMPLE.known, "--gold", EXAMPLE.gold, "--out", tmp_path, "blocker.neighbors=10"]
+    command = [sys.executable, ROOT / "blocker/block.py", EXAMPLE.left, EXAMPLE.right, *options]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    candidates, gold = pd.read_csv(tmp_path / "candidates.csv", dtype=str), pd.read_csv(EXAMPLE.gold, dtype=str)
+    top = {(left, right) for left, right, rank, _ in candidates.to_numpy() if int(rank) <= 10}
+    recall = 100 * np.mean([tuple(pair) in top for pair in gold.to_numpy()])
+    assert recall > 99
+    assert ["10", f"{recall:.2f}"] in [line.split()[:2] for line in printed.splitlines()]
+
+
+def offers(per_product):
+    """Two tables in which each of 12 products has many offers."""
+    generator = random.Random(0)
+    names = ["".join(generator.choices("abcdefghijklmnop", k=9)) for _ in range(12)]
+    rows = [(f"{product}-{n}", name) for product, name in enumerate(names) for n in range(per_product)]
+    left, right = (
+        pd.DataFrame([(id_, f"{name} {generator.randrange(10**4)}") for id_, name in rows], columns=["id", "title"])
+        for _ in range(2)
+    )
+    gold = pd.DataFrame([(a, b) for a, one in rows for b, other in rows if one == other])
+    return left, right, gold
+
+
+@pytest.mark.parametrize(("per_product", "k"), [(2, 6), (16, 24)])
+def test_k_grows_only_where_lists_saturate(tmp_path, per_product, k):
+    left, right, gold = offers(per_product)
+    known = gold.sample(30, random_state=0)
+    _, quality = block(left, right, known=known, gold=gold, out=tmp_path, overrides=["blocker.neighbors=6"])
+    assert (quality["K"].max(), quality["PC"].max()) == (k, 1)
+
+
+def test_the_blocker_learns_which_column_tells_rivals_apart(tmp_path):
+    papers = [(f"{n}-{year}", f"{chr(97 + n) * 5} study", year) for n in range(25) for year in (2001, 2002, 2003)]
+    table, gold = pd.DataFrame(papers, columns=["id", "title", "year"]), pd.DataFrame([[p[0]] * 2 for p in papers])
+    # A shared remark makes the wrong year's paper the more alike.
+    left, right = (table.assign(remark=[f"remark{(n + shift) % 3}xyz" for n in range(75)]) for shift in (0, 1))
+    _, quality = block(left, right, known=gold.head(30), gold=gold, out=tmp_path)
+    assert quality["PC"][0] == 1
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setattr(fused, "find_spec", lambda name: None)
+    with pytest.raises(ConfigError, match="'dense' extra"):
+        fused.FusedBlocker(BlockerConfig(encoder="any"), ()).check()
+
+
+def test_an_anchors_other_matches_are_masked_among_its_negatives():
+    import torch
+
+    anchor, others = torch.tensor([[1.0, 0]]), torch.tensor([[1.0, 0], [1, 0], [0, 1]])
+    assert info_nce(anchor, others, torch.tensor([[True, False, False]]), 0.02) == pytest.approx(np.log(2))
+    assert info_nce(anchor, others, torch.tensor([[True, True, False]]), 0.02) == pytest.approx(0)
+
+
+def test_faiss_finds_the_nearest_even_among_fewer_than_k():
+    queries, records = np.random.default_rng(0).random((2, 4, 8), np.float32)
+    _, found = dense.nearest(queries, records, 20)
+    assert found.reshape(4, 4).tolist() == np.argsort(-queries @ records.T).tolist()
+
+
+@pytest.mark.slow
+def test_thorough_fine_tunes_its_encoder_and_scores_unblocked_pairs(tmp_path):
+    from huggingface_hub import hf_hub_download
+    from safetensors.numpy import load_file
+
+    overrides = ["workflow.rounds=1", "blocker.epochs=1"]
+    run = verl_puer.match(
+        EXAMPLE.left, EXAMPLE.right, known=EXAMPLE.known, out=tmp_path, config="thorough", overrides=overrides
+    )
+    assert run.evaluate(gold=EXAMPLE.gold).f1 > 0.95
+    tuned = load_file(run.passes[0].models["blocker"] / "encoder/model.safetensors")
+    start = load_file(hf_hub_download(run.config.blocker.encoder, "model.safetensors"))
+    name = "encoder.layer.0.output.dense.weight"
+    assert 0 < np.abs(tuned[name] - start[name]).max() < 1e-3
+    everyone = pd.DataFrame({"left": run.view.left.ids[0], "right": run.view.right.ids})
+    assert run.score(everyone)["match"].sum() == (run.matches["left_id"] == run.view.left.ids[0]).sum()

@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, rel_entr
+
+from verl_puer.compact import grpo
+from verl_puer.compact.features import compare
+from verl_puer.compact.words import Words
+from verl_puer.config.core import CompactConfig
+from verl_puer.config.reward import RewardConfig
+from verl_puer.reward import Weights, update_weights
+from verl_puer.tables import Table, View
+from verl_puer.tables.vectors import Vocabulary
+
+
+def paired(*pairs):
+    """Return a view in which row n of each table makes pair n, and those pairs."""
+    tables = (Table([""] * len(side), pd.DataFrame({"name": side}, dtype=object)) for side in zip(*pairs, strict=True))
+    return View(*tables), pd.DataFrame({"left": range(len(pairs)), "right": range(len(pairs))})
+
+
+ALIGNMENT = (("name", "name"),)
+
+
+def test_blanks_never_agree_and_codes_ignore_punctuation():
+    view, pairs = paired(("", ""), ("phone KX-TG6700", "kxtg 6700 phone"), ("phone KX-TG6700", "phone KX-TG6701"))
+    features = compare(view, pairs, Vocabulary.fit(view), ALIGNMENT)
+    assert not (features.iloc[0] > 0).any()
+    assert features["record: left codes found"].tolist()[1:] == [1, 0]
+    assert features["record: codes nearly equal"][2] > 0.8
+
+
+def test_a_word_that_matches_always_share_speaks_against_a_pair_without_it():
+    taught = [(f"app{n} upgrade new", f"app{n} upgrade") for n in range(20)]
+    view, pairs = paired(*taught, ("tool upgrade", "tool"), ("tool new", "tool"))
+    counts = Words.of(view, pairs[:20], ALIGNMENT).count(np.ones(20, bool))
+    surprise = Words.of(view, pairs[20:], ALIGNMENT).features(counts, Vocabulary.fit(view))["words: left surprise"]
+    assert surprise[0] > 3 * surprise[1]
+
+
+@given(st.integers(0, 10**6))
+def test_the_gradient_is_that_of_the_clipped_objective_with_its_kl_term(seed):
+    rng = np.random.default_rng(seed)
+    features, picks, reference = rng.normal(size=(4, 3)), rng.random((8, 4)) < 0.5, rng.normal(size=3)
+    policy = reference + rng.normal(size=3) * 0.2
+    group = grpo.Group(
+        features, picks, grpo.advantages(rng.random(8)), grpo.log_probability(reference, features, picks)
+    )
+
+    def objective(at):
+        ratio = np.exp(grpo.log_probability(at, features, picks) - group.sampled_log_probability)
+        p, q = expit(features @ at), expit(features @ reference)
+        kl = (rel_entr(p, q) + rel_entr(1 - p, 1 - q)).sum()
+        return np.minimum(ratio * group.advantages, ratio.clip(0.8, 1.2) * group.advantages).mean() - 0.3 * kl
+
+    numeric = [(objective(policy + step) - objective(policy - step)) / 2e-6 for step in np.eye(3) * 1e-6]
+    assert grpo.gradient(policy, reference, group, 0.2, 0.3) == pytest.approx(numeric, abs=1e-5)
+
+
+def test_grpo_mends_a_timid_policy_and_moves_the_weights_by_the_formula():
+    rng = np.random.default_rng(0)
+    labels = (rng.random(600) < 0.3).astype(int)
+    features = np.c_[np.ones(600), 2 * labels - 1 + rng.normal(size=600) / 2]
+    lists = grpo.Lists(features, labels, np.full(600, 0.5), list(np.arange(600).reshape(-1, 6)))
+    timid = np.array([-2.0, 1.0])
+    policy, weights, history = grpo.train_by_grpo(
+        timid, lists, lists, Weights(), CompactConfig(learning_rate=0.2), RewardConfig(), seed=0
+    )
+    assert (features @ timid > 0)[labels == 1].mean() < 0.1 and (features @ policy > 0)[labels == 1].mean() > 0.8
+    expected = Weights()
+    for entry in history:
+        expected = update_weights(expected, entry["fp"], entry["fn"])
+    assert weights == expected != Weights()

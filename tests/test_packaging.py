@@ -1,0 +1,39 @@
+"""Installing the package outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import EXAMPLE, ROOT
+
+pytestmark = pytest.mark.slow
+
+
+def call(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_without_extras_matches_the_example(tmp_path, source):
+    copy, venv = tmp_path / "source", tmp_path / "venv"
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "runs", "data", "build", "*.egg-info"))
+    uv = [Path(sys.executable).with_name("uv"), "--system-certs"]
+    if source == "wheel":
+        call(*uv, "build", "--wheel", "--python", sys.executable, copy)
+        [target] = (copy / "dist").glob("*.whl")
+        assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(target).namelist()} == {"verl_puer"}
+    else:
+        for step in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m test"):
+            call("git", *step.split(), cwd=copy)
+        target = f"git+{copy.as_uri()}"
+    call(*uv, "venv", "--python", sys.executable, venv)
+    call(*uv, "pip", "install", "--python", venv / "bin/python", target)
+    shutil.rmtree(copy)
+    options = ["--known", EXAMPLE.known, "--out", "run"]
+    assert "50 known" in call(venv / "bin/puer", "match", EXAMPLE.left, EXAMPLE.right, *options, cwd=tmp_path)
