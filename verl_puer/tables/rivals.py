@@ -32,7 +32,7 @@ def with_rivals(pairs: pd.DataFrame, field: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Cardinality:
-    """On each side, the share of known matches that outscore all their rivals."""
+    """On each side, the share of known matches that outscore all their rivals. A tie counts as half."""
 
     left: float
     right: float
@@ -40,7 +40,8 @@ class Cardinality:
     @classmethod
     def estimate(cls, scored: pd.DataFrame, known: pd.DataFrame) -> Self:
         matches = scored[among(scored, known)]
-        left, right = (int((matches["score"] >= best_rival(matches, scored, s)).sum()) / len(known) for s in SIDES)
+        leads = [matches["score"].to_numpy() - best_rival(matches, scored, side) for side in SIDES]
+        left, right = (float(np.heaviside(lead, 0.5).sum()) / len(known) for lead in leads)
         return cls(left, right)
 
     def share(self, side: str) -> float:
