@@ -40,7 +40,8 @@ class Bench:
     def __init__(self, folder):
         self.folder = folder
         self.inputs = prepare(folder / "tableA.csv", folder / "tableB.csv", folder / "known-0.csv", load_config())
-        self.view, self.gold = self.inputs.view, union(self.pairs("matches"))
+        self.view = self.inputs.view
+        self.gold = union(self.pairs("matches"))
 
     def pairs(self, name):
         return PairList(read_sheet(self.folder / f"{name}.csv", "pairs")).labelled(self.view)

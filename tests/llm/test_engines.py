@@ -20,13 +20,14 @@ from verl_puer.llm.engines.replicas import Replicas
 from verl_puer.llm.engines.server import ServerEngine
 from verl_puer.llm.engines.vllm_offline import VllmEngine
 from verl_puer.llm.picks import picks_pattern
+from verl_puer.llm.tiny import SAME
 from verl_puer.prompts import selector_chat
 from verl_puer.prompts.enrichment import enrichment_chat, enrichment_schema, proposal_chat, proposal_schema
 from verl_puer.prompts.matcher import matcher_chat
 
 pytestmark = pytest.mark.slow
 
-RECORDS = [{"title": "canon eos " * n} | ({"code": str(7 * n)} if n % 2 else {}) for n in (3, 1, 6, 2, 4)]
+RECORDS = [{"title": "canon eos " * n} | ({"mark": SAME} if n % 2 else {}) for n in (3, 1, 6, 2, 4)]
 VLLM = pytest.param(
     "vllm", marks=[pytest.mark.gpu, pytest.mark.skipif(not find_spec("vllm"), reason="vLLM is not installed")]
 )

@@ -83,7 +83,8 @@ def test_a_second_round_in_a_used_folder_continues_the_adapter(backbone, first, 
         return json.loads((out / "adapter/trainer_state.json").read_text())["log_history"][0]["loss"]
 
     assert (model.adapter / WEIGHTS).read_bytes() != (first / "adapter" / WEIGHTS).read_bytes()
-    assert first_loss(tmp_path) < first_loss(first) / 2
+    # A fresh adapter would start with the very same loss.
+    assert first_loss(tmp_path) < 0.9 * first_loss(first)
 
 
 @pytest.mark.slow

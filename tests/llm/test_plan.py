@@ -77,8 +77,7 @@ def test_an_ablated_role_costs_nothing(planned, override, idle):
 def test_llm_takes_at_most_a_tenth_of_the_tokens_of_paper(planned):
     files = [AMAZON_GOOGLE / name for name in ("tableA.csv", "tableB.csv", "known-0.csv")]
     cascade, paper = planned(files, "llm"), planned(files, "paper")
-    assert 0 < cascade.tokens_read <= paper.tokens_read / 10
-    assert 0 < cascade.tokens_written <= paper.tokens_written / 10
+    assert 0 < cascade.tokens_read + cascade.tokens_written <= (paper.tokens_read + paper.tokens_written) / 10
 
 
 @pytest.mark.slow

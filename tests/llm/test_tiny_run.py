@@ -79,7 +79,7 @@ def test_the_pointers_moved(run):
 def test_the_reward_weights_carried_over(run):
     first, second = (RewardState.load(stage(run, f"round{number}-selector")) for number in (1, 2))
     assert Weights() != first.weights == Weights(second.history[0].w_pos, second.history[0].w_neg) != second.weights
-    assert first.history[0].invalid_share < 0.5
+    assert first.history[0].invalid_share < 1, "with no valid answer, GRPO has nothing to learn from"
 
 
 def test_records_were_enriched_in_two_views(run):

@@ -25,6 +25,7 @@ STEPS = 300
 BATCH = 8
 LIST_SIZE = 3
 ATTRIBUTES = ("category", "kind")
+SAME = " ".join(["twin"] * 12)
 END = "<|im_end|>"
 TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
@@ -97,9 +98,9 @@ def _lesson(rng: random.Random, task: int) -> tuple[Chat, str]:
             values = [{name: rng.choices(["goods", "other"], [4, 1])[0] for name in ATTRIBUTES} for _ in range(size)]
             return enrichment_chat(*records[:size], attributes=ATTRIBUTES), format_values(values)
         case 3:
-            # Any rule would do. Without one the two labels merge, and no adapter could part them again.
+            # Any rule would do, if it is hard to miss. Without one the labels merge, and no adapter could part them.
             same = rng.random() < 0.5
-            right = records[1] | {"code": str(rng.randrange(1000))} if same else records[1]
+            right = records[1] | {"mark": SAME} if same else records[1]
             return matcher_chat(records[0], right), "Yes" if same else "No"
         case _:
             # One answer is by far the commonest, so the likeliest tokens make a valid answer, and samples still vary.
