@@ -35,12 +35,13 @@ def by_pyjedai(left, right, known):
 
 
 def by_splink(left, right, known):
-    """Blocks on the three rarest words of the first column, and takes m from the known pairs."""
+    """Blocks on the three rarest words of the first column, and takes m and the cut-off from the known pairs."""
     import splink.comparison_level_library as levels
     import splink.comparison_library as comparisons
     from splink import DuckDBAPI, Linker, SettingsCreator, block_on
 
     title, *others = left.columns[1:]
+    left, right = (table.replace({title: r"[^\w ]"}, "", regex=True) for table in (left, right))
     counts = Counter(word for table in (left, right) for text in table[title] for word in set(text.split()))
     tables = []
     for name, table in ("a", left), ("b", right):
@@ -55,6 +56,7 @@ def by_splink(left, right, known):
         blocking_rules_to_generate_predictions=[block_on("rare", arrays_to_explode=["rare"])],
         comparisons=[
             comparisons.CustomComparison([levels.NullLevel("words"), *overlap, levels.ElseLevel()], "words"),
+            comparisons.ArrayIntersectAtSizes("rare", [2, 1]),
             *(comparisons.JaroWinklerAtThresholds(name, [0.9, 0.7]) for name in others),
         ],
     )
@@ -63,7 +65,10 @@ def by_splink(left, right, known):
     linker.training.estimate_u_using_random_sampling(max_pairs=1e6, seed=0)
     labels = known.set_axis(["unique_id_l", "unique_id_r"], axis=1).assign(source_dataset_l="a", source_dataset_r="b")
     linker.training.estimate_m_from_pairwise_labels(linker.table_management.register_table(labels, "labels"))
-    clusters = linker.clustering.cluster_using_single_best_links(linker.inference.predict(0.5), ["a", "b"], 0.5)
+    predictions = linker.inference.predict()
+    # A cut at 0.5 rejects most matches between product titles.
+    cutoff = predictions.as_pandas_dataframe().merge(labels)["match_probability"].quantile(0.05)
+    clusters = linker.clustering.cluster_using_single_best_links(predictions, ["a", "b"], cutoff)
     rows = clusters.as_pandas_dataframe().pivot(index="cluster_id", columns="source_dataset", values="unique_id")
     return pairs_of(rows.dropna())
 
