@@ -66,6 +66,16 @@ def test_a_record_with_two_matches_gets_both(tmp_path):
     assert run.evaluate(gold=gold).recall > 0.93
 
 
+def test_where_no_side_is_unique_exact_copies_match_and_blank_rows_do_not(tmp_path):
+    names = make("companies", 80).left["legal_name"]
+    offers = [(entity, f"{name} {shop}") for entity, name in enumerate(names) for shop in ("plc", "uk", "hq", "intl")]
+    table = pd.DataFrame([*offers, (-1, "")], columns=["entity", "name"]).reset_index(names="id")
+    same = table.merge(table, on="entity").query("id_x != id_y")[["id_x", "id_y"]]
+    run = match(tmp_path, table[["id", "name"]], table[["id", "name"]], same.sample(50, random_state=0))
+    assert run.summary["decisions"]["cardinality"] == "many-to-many"
+    assert run.score(table[["id"]].assign(again=table["id"]))["match"].tolist() == [1] * len(offers) + [0]
+
+
 def test_three_rows_and_one_known_pair_give_a_sensible_result(tmp_path):
     left = pd.DataFrame({"id": list("abc"), "name": ["red kettle 2l", "garden hose", "oak desk"]})
     right = pd.DataFrame({"id": list("xyz"), "name": ["kettle red 2l", "hose, garden", "violin"]})

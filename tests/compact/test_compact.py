@@ -32,6 +32,19 @@ def test_blanks_never_agree_and_codes_ignore_punctuation():
     assert features["record: codes nearly equal"][2] > 0.8
 
 
+def test_in_one_line_of_text_the_name_counts_more_than_the_boilerplate():
+    shop = "free delivery on all orders from the corner shop"
+    view, pairs = paired(
+        (f"trail runner max 90 {shop}", "trail runner max 90"),
+        (f"trail runner max 90 {shop}", f"road racer max 95 {shop}"),
+    )
+    same, sibling = (row for _, row in compare(view, pairs, Vocabulary.fit(view), ALIGNMENT).iterrows())
+    assert same["record: words cosine"] < sibling["record: words cosine"]
+    assert same["order: head words cosine"] > sibling["order: head words cosine"]
+    assert sibling["order: tail words cosine"] == pytest.approx(1)
+    assert same["order: neighbours conflict"] == 0 < sibling["order: neighbours conflict"]
+
+
 def test_a_word_that_matches_always_share_speaks_against_a_pair_without_it():
     taught = [(f"app{n} upgrade new", f"app{n} upgrade") for n in range(20)]
     view, pairs = paired(*taught, ("tool upgrade", "tool"), ("tool new", "tool"))

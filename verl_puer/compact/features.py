@@ -10,6 +10,7 @@ import pandas as pd
 from rapidfuzz import fuzz, process
 from scipy.sparse import csr_matrix
 
+from verl_puer.compact.order import order_features
 from verl_puer.roles import Floats
 from verl_puer.tables import Table, View
 from verl_puer.tables.align import Alignment, main_columns
@@ -28,8 +29,15 @@ def compare(view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: 
     """Return one row of features for each pair."""
     chunks = (pairs.iloc[at : at + CHUNK] for at in range(0, len(pairs), CHUNK))
     with np.errstate(divide="ignore", invalid="ignore"):
-        frames = [pd.DataFrame(dict(_Comparison(view, chunk, vocabulary, alignment).features())) for chunk in chunks]
+        frames = [pd.DataFrame(dict(_features(view, chunk, vocabulary, alignment))) for chunk in chunks]
     return pd.concat(frames, ignore_index=True).astype(np.float32)
+
+
+def _features(view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> Features:
+    yield from _Comparison(view, pairs, vocabulary, alignment).features()
+    # Where columns tell the parts of a record apart, word order adds nothing.
+    if len(alignment) <= 1:
+        yield from _named("order", order_features(view, pairs, main_columns(view, alignment), vocabulary))
 
 
 class _Comparison:

@@ -4,9 +4,13 @@ import re
 import unicodedata
 from hashlib import blake2b
 
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
 from verl_puer.tables.dates import date_cells
 from verl_puer.tables.numbers import number_cells, plain_number
-from verl_puer.tables.table import Record, Table
+from verl_puer.tables.table import Record, Table, View
 
 # Only this much of a cell is compared, so that one huge cell cannot dominate time or memory.
 MAX_CELL_CHARACTERS = 2000
@@ -47,6 +51,17 @@ def fingerprints(table: Table) -> list[int]:
     return table.remember(
         "fingerprints", lambda: [int.from_bytes(blake2b(row, digest_size=7).digest()) for row in rows]
     )
+
+
+def are_copies(view: View, pairs: pd.DataFrame) -> NDArray[np.bool_]:
+    """Return which pairs hold the same cells, in any order of columns. Blank records are not copies."""
+
+    def cells(table: Table) -> list[list[str]]:
+        rows = zip(*(texts(table, (name,)) for name in table.columns), strict=True)
+        return [sorted(" ".join(cell.split()) for cell in row if squeeze(cell)) for row in rows]
+
+    left, right = cells(view.left), cells(view.right)
+    return np.array([[] != left[a] == right[b] for a, b in zip(pairs["left"], pairs["right"], strict=True)], bool)
 
 
 def squeeze(text: str) -> str:

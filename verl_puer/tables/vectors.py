@@ -1,5 +1,6 @@
 """Sparse TF-IDF vectors of records, shared by the Blocker and the compact Matcher."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
@@ -22,6 +23,11 @@ TERMS = {"grams": text.grams, "words": text.words, "numbers": text.numbers}
 CHUNK = 10_000
 
 
+def hash_terms(rows: Iterable[dict[str, float]]) -> csr_matrix:
+    """Turn each row's weights by term into a row of a matrix."""
+    return FeatureHasher(DIMENSIONS, alternate_sign=False, dtype=np.float32).transform(rows)
+
+
 def term_matrix(table: Table, columns: tuple[str, ...], kind: str) -> csr_matrix:
     """Return which terms of one kind each row holds in these columns, as ones."""
 
@@ -37,8 +43,7 @@ def term_matrix(table: Table, columns: tuple[str, ...], kind: str) -> csr_matrix
             starts = np.cumsum([0, *map(len, rows)])
             held = [token for row in rows for token in row]
             by_row = csr_matrix((np.ones(len(held), np.float32), held, starts), shape=(len(rows), len(tokens)))
-            hasher = FeatureHasher(DIMENSIONS, input_type="string", alternate_sign=False, dtype=np.float32)
-            matrix = by_row @ hasher.transform(map(TERMS[kind], tokens))
+            matrix = by_row @ hash_terms(dict.fromkeys(TERMS[kind](token), 1.0) for token in tokens)
         matrix = csr_matrix(matrix)
         matrix.sort_indices()
         matrix.data[:] = 1

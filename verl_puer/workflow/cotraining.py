@@ -141,13 +141,14 @@ class Workflow:
         picked, accepted = (calibration.probability(rows[name].to_numpy()) for name in ("picked", "score"))
         agreed = (picked >= config.confidence) & ((accepted > 0.5) | (rows["score"] > 0))
         if config.hard_negatives and not cardinality.unique_sides:
-            agreed |= rows["score"] >= rows.loc[among(rows, self.prior.known), "score"].quantile(d_train.SEED_QUANTILE)
+            agreed = d_train.confirm_without_rivals(rows, picked * agreed, self.prior.known)
         if config.confirm_top_only:
             agreed &= rows["rank"] <= window.start
         return rows.loc[agreed & self.prior.allows(rows, label=1), SIDES].assign(origin="confirmed")
 
     def decide(self, rows: pd.DataFrame, rounds: list[dict[str, int]]) -> Fitted:
         rows, decision = self.prior.conclude(rows, combine(rows, self.config.decision.selector_weight))
+        rows["probability"] = decision.keep_copies(rows, rows["probability"].to_numpy(), self.view)
         columns = [*SIDES, "similarity", "rank", "grown", "score", "probability"]
         return Fitted(self.models, decision, rows[columns], rounds)
 

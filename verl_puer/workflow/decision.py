@@ -8,7 +8,9 @@ import pandas as pd
 from scipy.special import expit, logit, softmax
 
 from verl_puer.roles import Floats
+from verl_puer.tables import View
 from verl_puer.tables.rivals import Cardinality
+from verl_puer.tables.text import are_copies
 
 MAX_LOG_ODDS = 15.0
 # What is expected before the known pairs are seen. Pseudo-labels are the clear cases, so a model trained on them is
@@ -19,6 +21,7 @@ SHIFT_UP, SHIFT_DOWN, SLOPE_SPREAD = 1.2, 0.5, 0.12
 # A known pair that the models reject outright is more likely a slip than a reason to move the cut-off.
 SLIP = 1e-3
 STEP = 0.1
+COPY_PROBABILITY = 0.99
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,12 @@ class Decision:
     cutoff: float
     trust: float | None = None  # in a cascade: the second pass's weight, from 0 to 1
     pairs_in_scope: int | None = None
+
+    def keep_copies(self, pairs: pd.DataFrame, probability: Floats, view: View) -> Floats:
+        """Where no side is unique, accept exact copies: the models have seen some as a known match's rivals."""
+        if self.cardinality.unique_sides:
+            return probability
+        return np.maximum(probability, COPY_PROBABILITY * are_copies(view, pairs))
 
 
 def log_odds(probability: Floats) -> Floats:

@@ -58,7 +58,8 @@ class Fitted:
         lists = promising(with_rivals(lists, self.scores))
         lists["picked"] = ask(roles.selector, self.models["selector"], Pairs(views, lists))
         pairs["picked"] = look_up(pairs, lists[among(lists, pairs)], "picked")
-        return self.decision.calibration.probability(combine(pairs, self.decision.selector_weight))
+        probability = self.decision.calibration.probability(combine(pairs, self.decision.selector_weight))
+        return self.decision.keep_copies(pairs, probability, view)
 
 
 def ask(role: Matcher | Selector, model: Path, items: Pairs) -> Floats:

@@ -15,8 +15,8 @@ from verl_puer.workflow.pointers import Window
 RIVAL_QUANTILE = 0.05
 SURELY_UNIQUE = 0.95
 MIN_NEGATIVES = 200
-# Where no side is unique, a pair that outscores this share of the known matches is confirmed, whatever its rivals.
-SEED_QUANTILE = 0.7
+# These three apply where no side is unique.
+SEED_QUANTILE, SURE_PICK, NEAR_COPY = 0.7, 0.9, 0.9
 
 
 def strangers(view: View, candidates: pd.DataFrame, window: Window, seed: int) -> pd.DataFrame:
@@ -60,6 +60,16 @@ def check(negatives: pd.DataFrame, match_scores: Floats) -> pd.DataFrame:
     agreed = negatives[negatives["sure"] | (negatives["score"] < limit)]
     # A Matcher that calls everything a match is in no position to check.
     return agreed if len(agreed) else negatives
+
+
+def confirm_without_rivals(rows: pd.DataFrame, picked: Floats, known: pd.DataFrame) -> pd.Series:
+    """Return which pairs to confirm where no side is unique, so that no rival can expose a wrong pick.
+
+    The Selector must be surer than usual, or the pair must outscore most known matches. Near copies are left out,
+    since they would teach that a source's boilerplate makes a match.
+    """
+    outscores = rows["score"] >= rows.loc[among(rows, known), "score"].quantile(SEED_QUANTILE)
+    return ((picked >= SURE_PICK) | outscores) & (rows["similarity"] < NEAR_COPY)
 
 
 def limit_negatives(negatives: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
