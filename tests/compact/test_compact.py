@@ -39,8 +39,8 @@ def test_in_one_line_of_text_the_name_counts_more_than_the_boilerplate():
         (f"trail runner max 90 {shop}", f"road racer max 95 {shop}"),
     )
     same, sibling = (row for _, row in compare(view, pairs, Vocabulary.fit(view), ALIGNMENT).iterrows())
-    assert same["record: words cosine"] < sibling["record: words cosine"]
-    assert same["order: head words cosine"] > sibling["order: head words cosine"]
+    for row, gain in (same, 1), (sibling, -1):
+        assert gain * (row["order: head words cosine"] - row["record: words cosine"]) > 0.2
     assert sibling["order: tail words cosine"] == pytest.approx(1)
     assert same["order: neighbours conflict"] == 0 < sibling["order: neighbours conflict"]
 

@@ -53,15 +53,20 @@ def fingerprints(table: Table) -> list[int]:
     )
 
 
+def blank_rows(table: Table) -> NDArray[np.bool_]:
+    """Return which rows hold no letter or digit."""
+    return np.array([not _WORD.search(row) for row in texts(table, tuple(table.columns))], bool)
+
+
 def are_copies(view: View, pairs: pd.DataFrame) -> NDArray[np.bool_]:
-    """Return which pairs hold the same cells, in any order of columns. Blank records are not copies."""
+    """Return which pairs hold the same cells, in any order of columns."""
 
     def cells(table: Table) -> list[list[str]]:
         rows = zip(*(texts(table, (name,)) for name in table.columns), strict=True)
         return [sorted(" ".join(cell.split()) for cell in row if squeeze(cell)) for row in rows]
 
     left, right = cells(view.left), cells(view.right)
-    return np.array([[] != left[a] == right[b] for a, b in zip(pairs["left"], pairs["right"], strict=True)], bool)
+    return np.array([left[a] == right[b] for a, b in zip(pairs["left"], pairs["right"], strict=True)], bool)
 
 
 def squeeze(text: str) -> str:

@@ -148,7 +148,7 @@ class Workflow:
 
     def decide(self, rows: pd.DataFrame, rounds: list[dict[str, int]]) -> Fitted:
         rows, decision = self.prior.conclude(rows, combine(rows, self.config.decision.selector_weight))
-        rows["probability"] = decision.keep_copies(rows, rows["probability"].to_numpy(), self.view)
+        rows["probability"] = decision.settle(rows, rows["probability"].to_numpy(), self.view)
         columns = [*SIDES, "similarity", "rank", "grown", "score", "probability"]
         return Fitted(self.models, decision, rows[columns], rounds)
 

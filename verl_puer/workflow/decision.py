@@ -10,7 +10,7 @@ from scipy.special import expit, logit, softmax
 from verl_puer.roles import Floats
 from verl_puer.tables import View
 from verl_puer.tables.rivals import Cardinality
-from verl_puer.tables.text import are_copies
+from verl_puer.tables.text import are_copies, blank_rows
 
 MAX_LOG_ODDS = 15.0
 # What is expected before the known pairs are seen. Pseudo-labels are the clear cases, so a model trained on them is
@@ -68,11 +68,12 @@ class Decision:
     trust: float | None = None  # in a cascade: the second pass's weight, from 0 to 1
     pairs_in_scope: int | None = None
 
-    def keep_copies(self, pairs: pd.DataFrame, probability: Floats, view: View) -> Floats:
-        """Where no side is unique, accept exact copies: the models have seen some as a known match's rivals."""
-        if self.cardinality.unique_sides:
-            return probability
-        return np.maximum(probability, COPY_PROBABILITY * are_copies(view, pairs))
+    def settle(self, pairs: pd.DataFrame, probability: Floats, view: View) -> Floats:
+        """Overrule the models where their examples cannot have taught them: on exact copies and on blank records."""
+        # Where no side is unique, some copies have served as a known match's rivals.
+        if not self.cardinality.unique_sides:
+            probability = np.maximum(probability, COPY_PROBABILITY * are_copies(view, pairs))
+        return np.where(blank_rows(view.left)[pairs["left"]] | blank_rows(view.right)[pairs["right"]], 0, probability)
 
 
 def log_odds(probability: Floats) -> Floats:

@@ -59,7 +59,7 @@ class Fitted:
         lists["picked"] = ask(roles.selector, self.models["selector"], Pairs(views, lists))
         pairs["picked"] = look_up(pairs, lists[among(lists, pairs)], "picked")
         probability = self.decision.calibration.probability(combine(pairs, self.decision.selector_weight))
-        return self.decision.keep_copies(pairs, probability, view)
+        return self.decision.settle(pairs, probability, view)
 
 
 def ask(role: Matcher | Selector, model: Path, items: Pairs) -> Floats:
