@@ -93,7 +93,7 @@ def test_a_frames_integers_stay_integers_beside_a_missing_value():
         ({"left": "id,name\n007,\n1e5,\n"}, "nothing to compare"),
         ({"known": KNOWN + "404,x\n"}, "line 4: the id '404' is not in the left table"),
         ({"known": "a,b\nx,NA\n"}, "look swapped"),
-        ({"known": "a,b\n"}, "holds no pairs|No column"),
+        ({"known": "a,b\n"}, "holds no pairs"),
         ({"known": "a\n007\n"}, "has one column"),
         ({"known": "a,b,label\n1e5,007,0\n"}, "holds no match"),
         ({"known": "a,b,label\n1e5,007,1\n1e5,007,0\n"}, "line 2 and line 3 give one pair opposite labels"),

@@ -18,7 +18,8 @@ def spelled(*cells):
 
 
 @pytest.mark.parametrize(
-    "cells", [("1299.5", "3"), ("$1,299.50", "$3.00"), ("1.299,50 €", "3,00 €"), ("1 299,5", "03")]
+    "cells",
+    [("1299.5", "3"), ("$1,299.50", "$3.00"), ("1.299,50 €", "3,00 €"), ("1 299,5", "03"), ("1.2995E+03", "30e-1")],
 )
 def test_numbers_are_compared_by_value(cells):
     assert spelled(*cells, "") == ["1299.5", "3", ""]

@@ -63,6 +63,8 @@ def _id_column(sheet: Sheet, chosen: str | None, pairs: PairList, side: int) -> 
 
     best = max(names, key=merit)
     if not any(merit(best)[:3]):
+        if len(pairs.sheet.rows) == 1:
+            raise InputError(f"{pairs.sheet.name} holds no pairs of these tables. List one per line, below the header.")
         raise InputError(
             f"No column of {sheet.name} holds the ids in {pairs.sheet.name}, such as "
             f"{pairs.sheet.rows[-1][side]!r}. Check the known pairs, or name the id column with {setting}=NAME."

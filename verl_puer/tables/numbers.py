@@ -1,6 +1,7 @@
 """Columns of numbers, however they are spelled: `1299.5`, `$1,299.50` and `1.299,50 €` are one value."""
 
 import re
+from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +30,7 @@ def number_cells(table: Table, column: str) -> list[str | None] | None:
             return None
         cells = cells.str.replace(group, "", regex=False).str.replace(point, ".", regex=False)
         return [
-            "-" * cell.startswith("-") + plain_number(cell.lstrip("-")) if is_number else None
+            "-" * cell.startswith("-") + plain_number(f"{Decimal(cell.lstrip('-')):f}") if is_number else None
             for cell, is_number in zip(cells.tolist(), valid.tolist(), strict=True)
         ]
 
@@ -48,4 +49,6 @@ def relative_difference(left: NDArray[np.float64], right: NDArray[np.float64]) -
 
 def _pattern(point: str, group: str) -> str:
     point, group = re.escape(point), re.escape(group)
-    return rf"-?(?:[0-9]{{1,30}}|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}}){{1,9}})(?:{point}[0-9]+)?"
+    whole = rf"[0-9]{{1,30}}|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}}){{1,9}}"
+    # An exponent needs its sign, since 12E5 is more likely a code.
+    return rf"-?(?:{whole})(?:{point}[0-9]+)?(?:[eE][-+][0-9]{{1,2}})?"
