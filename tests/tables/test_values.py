@@ -84,3 +84,10 @@ def test_each_pair_is_computed_once(requests):
     for pairs in requests:
         assert view.remember_pairs("key", frame(pairs), compute).tolist() == [10 * a + b for a, b in pairs]
     assert len(computed) == len(set(computed))
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "name"), [(0.7, 0.8, "one-to-one"), (0.7, 1.0, "one-to-many"), (0.6, 0.6, "many-to-many")]
+)
+def test_a_side_far_behind_the_other_is_not_unique(left, right, name):
+    assert Cardinality(left, right).name == name

@@ -12,6 +12,8 @@ from verl_puer.tables.graph import SIDES, among
 NO_RIVAL = -99.0
 # With two matches a record, half of the known pairs would rank first. With one, only the ranking's errors lower that.
 UNIQUE_SHARE = 0.65
+# Those errors lower both sides alike, so a side that falls this far behind the other has second matches.
+UNIQUE_RATIO = 0.75
 
 
 def best_rival(pairs: pd.DataFrame, field: pd.DataFrame, side: str) -> NDArray[np.float64]:
@@ -50,7 +52,8 @@ class Cardinality:
     @property
     def unique_sides(self) -> list[str]:
         """The sides whose records mostly have one match at most."""
-        return [side for side in SIDES if self.share(side) >= UNIQUE_SHARE]
+        needed = max(UNIQUE_SHARE, UNIQUE_RATIO * max(self.left, self.right))
+        return [side for side in SIDES if self.share(side) >= needed]
 
     @property
     def name(self) -> str:
