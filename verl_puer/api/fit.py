@@ -63,7 +63,9 @@ def prepare(left: Source, right: Source, known: Source, config: Config, *, dry_r
     if config.roles == "llm":
         from verl_puer.api.llm import check_llm
 
-        check_llm(config, dry_run=dry_run, columns=[*inputs.view.left.columns, *inputs.view.right.columns])
+        # A record shows only its own table's columns, so the wider table sets the budget.
+        wider = max(inputs.view.left.columns, inputs.view.right.columns, key=lambda names: len(" ".join(names)))
+        check_llm(config, dry_run=dry_run, columns=list(wider))
     if not dry_run:
         FusedBlocker(config.blocker, inputs.alignment).check()
     return inputs
