@@ -10,6 +10,7 @@ import pytest
 
 from verl_puer.api.fit import prepare
 from verl_puer.api.plan import plan
+from verl_puer.benchmarks.catalogue import BENCHMARKS
 from verl_puer.config.load import load_config
 from verl_puer.llm import disk, hub
 
@@ -76,7 +77,9 @@ def test_an_ablated_role_costs_nothing(planned, override, idle):
 @pytest.mark.skipif(not AMAZON_GOOGLE.is_dir(), reason="needs Amazon-Google in PUER_DATA_DIR")
 def test_llm_takes_at_most_a_tenth_of_the_tokens_of_paper(planned):
     files = [AMAZON_GOOGLE / name for name in ("tableA.csv", "tableB.csv", "known-0.csv")]
-    cascade, paper = planned(files, "llm"), planned(files, "paper")
+    # The recipe's fixed attributes make `paper` cheaper than a vote does.
+    attributes = f"llm.enrichment.attributes=[{BENCHMARKS['amazon-google'].attributes}]"
+    cascade, paper = planned(files, "llm"), planned(files, "paper", attributes)
     assert 0 < cascade.tokens_read + cascade.tokens_written <= (paper.tokens_read + paper.tokens_written) / 10
 
 

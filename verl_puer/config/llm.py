@@ -65,7 +65,7 @@ class EnrichmentConfig(RoleConfig):
 class MatcherConfig(RoleConfig):
     max_prompt_tokens: int = 1024
     labels: list[str] = field(default_factory=lambda: ["Yes", "No"])  # one token each
-    max_examples: int | None = 1200  # per fine-tuning; null takes all
+    max_examples: int | None = 1000  # per fine-tuning; null takes all
 
 
 @dataclass
@@ -73,7 +73,7 @@ class SelectorConfig(RoleConfig):
     """The Selector's token budgets are those of `grpo`, so that training and inference share them."""
 
     samples: int = 8  # answers drawn per list; 1 takes the likeliest answer
-    max_lists: int | None = 400  # per round of training; null takes all
+    max_lists: int | None = 320  # per round of training; null takes all
 
 
 @dataclass
