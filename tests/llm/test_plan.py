@@ -40,6 +40,7 @@ def planned(monkeypatch):
     hub.is_reachable.cache_clear()
 
 
+@pytest.mark.slow
 def test_the_base_install_prints_stages_commands_tokens_and_disk(tmp_path):
     left, right, known = EXAMPLE
     options = ["--known", known, "--out", tmp_path / "run", "--config", "llm", "--dry-run"]
