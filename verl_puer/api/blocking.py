@@ -14,8 +14,8 @@ from verl_puer.errors import InputError
 from verl_puer.metrics import blocking_quality
 from verl_puer.roles import Pairs
 from verl_puer.tables.load import load_inputs
-from verl_puer.tables.pairs import PairList
-from verl_puer.tables.sheet import Source, read_sheet
+from verl_puer.tables.pairs import read_gold
+from verl_puer.tables.sheet import Source
 from verl_puer.workflow.folder import claim, write_atomically
 
 CANDIDATES = "candidates.csv"
@@ -39,14 +39,15 @@ def block(
     inputs = load_inputs(left, right, known, left_id=settings.tables.left_id, right_id=settings.tables.right_id)
     view, blocker = inputs.view, FusedBlocker(settings.blocker, inputs.alignment, settings.seed)
     blocker.check()
-    truth = inputs.labels if gold is None else PairList(read_sheet(gold, "gold pairs")).labelled(view)
+    matches = inputs.labels[inputs.labels["label"] == 1]
+    truth = matches if gold is None else read_gold(gold, view)
     if (root / CANDIDATES).exists() and not (root / "stages").is_dir():
         raise InputError(f"{root} already holds a {CANDIDATES} from elsewhere. Choose another folder for the output.")
     with claim(root):
-        stages, matches = start_stages(inputs, root), inputs.labels[inputs.labels["label"] == 1]
+        stages = start_stages(inputs, root)
         model = stages.fit("blocker", blocker, Pairs([view], matches.assign(view=0, origin="known")), None)
         found = stages.frame("retrieve", lambda: blocker.retrieve(model, view))
         candidates = with_ids(found, view).assign(rank=found["rank"], similarity=found["similarity"].round(DECIMALS))
         write_atomically(root / CANDIDATES, candidates.to_csv(index=False, lineterminator="\n").encode())
     sizes = len(view.left), len(view.right)
-    return candidates, blocking_quality(found, truth[truth["label"] == 1], sizes, settings.blocker)
+    return candidates, blocking_quality(found, truth, sizes, settings.blocker)

@@ -17,7 +17,7 @@ from verl_puer.metrics import Scores, blocking_quality
 from verl_puer.roles import Floats
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, look_up, union
-from verl_puer.tables.pairs import PairList
+from verl_puer.tables.pairs import PairList, read_gold
 from verl_puer.tables.sheet import Source, read_sheet
 from verl_puer.workflow.fitted import Fitted
 from verl_puer.workflow.folder import CONFIG, read_summary
@@ -74,7 +74,7 @@ class Run:
         found = found[self._probability(found) >= self.passes[-1].decision.cutoff]
         if gold is not None and pairs is None:
             known = self.labels[self.labels["label"] == 1]
-            actual, found = (rows[~among(rows, known)] for rows in (self._gold(gold), found))
+            actual, found = (rows[~among(rows, known)] for rows in (read_gold(gold, self.view), found))
             return Scores(int(among(found, actual).sum()), len(found), len(actual))
         if pairs is not None and gold is None:
             labelled = PairList(read_sheet(pairs, "labelled pairs")).labelled(self.view, required=True)
@@ -84,11 +84,7 @@ class Run:
     def blocking(self, gold: Source) -> pd.DataFrame:
         """Return the Blocker's PC, PQ and RR at each K, against a list of true matches."""
         fitted, sizes = self.passes[-1], (len(self.view.left), len(self.view.right))
-        return blocking_quality(fitted.scores, self._gold(gold), sizes, self.config.blocker)
-
-    def _gold(self, gold: Source) -> pd.DataFrame:
-        pairs = PairList(read_sheet(gold, "gold pairs")).labelled(self.view)
-        return union(pairs[pairs["label"] == 1])
+        return blocking_quality(fitted.scores, read_gold(gold, self.view), sizes, self.config.blocker)
 
     def _probability(self, pairs: pd.DataFrame) -> Floats:
         scores = self.passes[-1].scores

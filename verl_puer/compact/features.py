@@ -13,12 +13,11 @@ from scipy.sparse import csr_matrix
 from verl_puer.compact.order import order_features
 from verl_puer.roles import Floats
 from verl_puer.tables import Table, View
-from verl_puer.tables.align import Alignment, main_columns
+from verl_puer.tables.align import Alignment, Columns, main_columns
 from verl_puer.tables.numbers import number_cells, number_values, relative_difference
 from verl_puer.tables.text import squeeze, texts
 from verl_puer.tables.vectors import CHUNK, Vocabulary, row_maxima, row_sums, scale_terms, term_matrix
 
-Columns = tuple[str, ...]
 Features = Iterator[tuple[str, Floats]]
 
 _CODE = re.compile(r"(?=.*\d).{4,}")

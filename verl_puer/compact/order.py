@@ -9,10 +9,9 @@ from scipy.sparse import csr_matrix
 
 from verl_puer.roles import Floats
 from verl_puer.tables import Table, View
+from verl_puer.tables.align import Columns
 from verl_puer.tables.text import squeeze, texts, words
 from verl_puer.tables.vectors import TERMS, Vocabulary, hash_terms, row_dots, row_sums, term_matrix, unit_rows
-
-Columns = tuple[str, ...]
 
 HEAD, TAIL, DECAY = 5, 4, 0.85
 # A token's weight, by its place and the line's length. A line starts with the name, and ends with boilerplate.

@@ -14,6 +14,7 @@ from verl_puer.tables.vectors import Vocabulary, row_dots, row_sums, term_matrix
 
 # Pairs of (left column, right column), the most telling first.
 Alignment = tuple[tuple[str, str], ...]
+Columns = tuple[str, ...]
 
 SAME_NAME_BONUS = 0.3
 MIN_AGREEMENT = 0.15
@@ -56,7 +57,7 @@ def _nearness(left: NDArray[np.float64], right: NDArray[np.float64]) -> float:
     return float(close.diagonal().mean() - close.mean())
 
 
-def main_columns(view: View, alignment: Alignment) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def main_columns(view: View, alignment: Alignment) -> tuple[Columns, Columns]:
     """Return each side's most telling column, or all of its columns where none is aligned."""
     if not alignment:
         return tuple(view.left.columns), tuple(view.right.columns)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from verl_puer.errors import InputError
-from verl_puer.tables.sheet import Sheet
+from verl_puer.tables.graph import union
+from verl_puer.tables.sheet import Sheet, Source, read_sheet
 from verl_puer.tables.table import View
 
 LABELS = {"1": 1, "1.0": 1, "yes": 1, "y": 1, "true": 1, "match": 1}
@@ -70,3 +71,9 @@ class PairList:
                 "Write 1 for a match and 0 for a non-match."
             )
         return LABELS[cell.lower()]
+
+
+def read_gold(source: Source, view: View) -> pd.DataFrame:
+    """Return each true match of a gold list once, as row positions."""
+    pairs = PairList(read_sheet(source, "gold pairs")).labelled(view)
+    return union(pairs[pairs["label"] == 1])
