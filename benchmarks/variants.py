@@ -49,10 +49,10 @@ class Bench:
     def run(self, known, overrides=()):
         """Return the fitted run, and the pairs that it accepts."""
         config, known = load_config("compact", overrides), union(known).sort_values(SIDES, ignore_index=True)
-        inputs = replace(self.inputs, labels=known, alignment=align(self.view, known))
+        inputs = replace(self.inputs, given=known, alignment=align(self.view, known))
         with tempfile.TemporaryDirectory() as out:
             fitted = Fitted.load(fit(inputs, config, cast(config, inputs.alignment), Path(out))[1][-1], Path(out))
-        return fitted, fitted.scores[fitted.scores["probability"] >= fitted.decision.cutoff]
+        return fitted, fitted.matches
 
     def easy(self, draw):
         """Draw 50 training matches from the half whose records share the most words."""

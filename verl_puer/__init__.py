@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 from verl_puer.errors import PuerError
 
 if TYPE_CHECKING:
-    from verl_puer.api.fit import match
+    from verl_puer.api.matching import dedupe, match
     from verl_puer.api.run import Run, load
 
-__all__ = ["PuerError", "Run", "load", "match"]
+__all__ = ["PuerError", "Run", "dedupe", "load", "match"]
 
-_MODULES = {"match": "verl_puer.api.fit", "Run": "verl_puer.api.run", "load": "verl_puer.api.run"}
+_MODULES = {"match": "matching", "dedupe": "matching", "Run": "run", "load": "run"}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded at first use, since every verl worker imports this package and needs only the reward.
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_MODULES[name]), name)
+    return getattr(import_module(f"verl_puer.api.{_MODULES[name]}"), name)

@@ -1,8 +1,8 @@
 """The four roles of the PUER workflow, as narrow protocols.
 
-A role holds settings, never a loaded model. `fit` writes a model into the folder `out` and returns its path. The
-folder may hold what an interrupted call left behind, and is renamed afterwards, so a model must not refer to its own
-absolute path. A trainer's own checkpoints go in `out / SCRATCH`, which is deleted once the stage is complete.
+A role holds settings, and is given its model as a path. `fit` writes a model into the folder `out` and returns its
+path. The folder may hold what an interrupted call left behind, and is renamed afterwards, so a model must not refer to
+its own absolute path. A trainer's own checkpoints go in `out / SCRATCH`, which is deleted once the stage is complete.
 """
 
 from collections import Counter
@@ -15,11 +15,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from verl_puer.reward import Weights
 from verl_puer.tables import Record, View
 
 SCRATCH = "scratch"
 
 Floats = NDArray[np.float64]
+Rows = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Pairs:
     | Present in     | Columns |
     | -------------- | ------- |
     | all            | `left` and `right` (row positions), `view` (a position in `views`) |
-    | examples       | `label` (0 or 1), `origin` (`known`, `confirmed`, `prior`, `window` or `rival`) |
+    | examples       | `label` (0 or 1), `origin` (`known`, `reviewed`, `confirmed`, `prior`, `window` or `rival`) |
     | lists          | `list` (rows that share it are adjacent, and share `left` and `view`), `similarity` (the
                        Blocker's cosine), `score` (the Matcher's log-odds), `left_rival` and `right_rival` (the best
                        score that the record on that side has with any other record) |
@@ -73,12 +75,18 @@ class Enricher(Role, Protocol):
 class Blocker(Role, Protocol):
     """Finds each record's likely partners. Its examples are matches."""
 
-    def retrieve(self, model: Path | None, view: View) -> pd.DataFrame:
+    def retrieve(
+        self, model: Path | None, view: View, rows: Rows | None = None, depth: int | None = None
+    ) -> pd.DataFrame:
         """Return candidates as `left`, `right`, `similarity`, `rank` (from 1, among the left record's) and `grown`.
 
         `grown` marks those that only a list longer than K holds. They are judged, but never trained on.
-        With no model, return what can be found without training.
+        With no model, return what can be found without training. `rows` limits the search to those left rows and
+        their rivals, and `depth` cuts the lists shorter than K.
         """
+
+    def nearest(self, model: Path, view: View, side: int) -> pd.DataFrame:
+        """Return the K candidates of each row of one side (0 is left), with their `similarity`, each on its own."""
 
     def predict(self, model: Path, items: Pairs) -> Floats:
         """Return each pair's cosine similarity."""
@@ -96,6 +104,9 @@ class Selector(Role, Protocol):
 
     def predict(self, model: Path, items: Pairs) -> Floats:
         """Return, for each row of the lists, the probability that it is picked."""
+
+    def weights(self, model: Path) -> Weights:
+        """Return the reward weights that training ended with."""
 
 
 @dataclass(frozen=True)

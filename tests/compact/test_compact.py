@@ -7,7 +7,7 @@ from scipy.special import expit, rel_entr
 
 from verl_puer.compact import grpo
 from verl_puer.compact.features import compare
-from verl_puer.compact.words import Words
+from verl_puer.compact.words import Rates, Words
 from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.reward import Weights, update_weights
@@ -49,7 +49,7 @@ def test_a_word_that_matches_always_share_speaks_against_a_pair_without_it():
     taught = [(f"app{n} upgrade new", f"app{n} upgrade") for n in range(20)]
     view, pairs = paired(*taught, ("tool upgrade", "tool"), ("tool new", "tool"))
     counts = Words.of(view, pairs[:20], ALIGNMENT).count(np.ones(20, bool))
-    surprise = Words.of(view, pairs[20:], ALIGNMENT).features(counts, Vocabulary.fit(view))["words: left surprise"]
+    surprise = Words.of(view, pairs[20:], ALIGNMENT).features(Rates(counts), Vocabulary.fit(view))["left surprise"]
     assert surprise[0] > 3 * surprise[1]
 
 

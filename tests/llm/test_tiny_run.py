@@ -97,7 +97,19 @@ def test_a_model_that_knows_nothing_changes_no_match(run):
 
 def test_finished_stages_hold_no_pickle_and_no_checkpoint(run):
     kinds = {file.suffix for file in run.folder.rglob("*") if file.is_file()}
-    assert kinds <= {".json", ".safetensors", ".parquet", ".csv", ".yaml", ".txt", ".log", ".jinja", ".lock", ""}
+    assert kinds <= {
+        ".json",
+        ".safetensors",
+        ".parquet",
+        ".csv",
+        ".yaml",
+        ".txt",
+        ".log",
+        ".jinja",
+        ".html",
+        ".xlsx",
+        "",
+    }
     assert not list(run.folder.rglob("scratch"))
 
 

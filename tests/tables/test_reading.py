@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from verl_puer.config.core import TablesConfig
 from verl_puer.errors import InputError
 from verl_puer.tables.load import load_inputs
 from verl_puer.tables.sheet import read_sheet
@@ -22,7 +23,7 @@ def load(tmp_path):
     def read(left=LEFT, right=RIGHT, known=KNOWN, **options):
         for name, content in {"left": left, "right": right, "known": known}.items():
             (tmp_path / f"{name}.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_inputs(*(tmp_path / f"{name}.csv" for name in ("left", "right", "known")), **options)
+        return load_inputs(*(tmp_path / f"{name}.csv" for name in ("left", "right", "known")), TablesConfig(**options))
 
     return read
 
@@ -69,7 +70,7 @@ def test_a_table_reads_the_same_however_it_was_saved(load, left):
 def test_known_pairs_read_the_same_however_they_were_typed(load, known):
     inputs = load(known=known)
     assert labels(inputs) == {("007", "12345678901234567890"): 1, ("1e5", "007"): 1}
-    assert inputs.id_columns == ("id", "sku")
+    assert inputs.id_columns == ["id", "sku"]
 
 
 def test_zeros_in_a_label_column_are_non_matches(load):

@@ -47,7 +47,7 @@ def test_the_order_of_day_and_month_is_never_guessed():
 def test_columns_are_aligned_by_their_values():
     task = make("people", 200)
     inputs = load_inputs(task.left, task.right, task.known)
-    assert inputs.id_columns == ("ref", "Key")
+    assert inputs.id_columns == ["ref", "Key"]
     assert {("dob", "Born"), ("phone", "Tel"), ("street", "Address")} <= set(inputs.alignment)
 
 

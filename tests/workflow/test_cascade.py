@@ -32,7 +32,7 @@ def cascade(data, tmp_path_factory):
     gold = gold[~among(gold, inputs.labels)]
 
     def table_f1(fitted):
-        found = fitted.scores[fitted.scores["probability"] >= fitted.decision.cutoff]
+        found = fitted.matches
         found = found[~among(found, inputs.labels)]
         return 100 * Scores(among(found, gold).sum(), len(found), len(gold)).f1
 

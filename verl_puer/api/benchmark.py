@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from verl_puer.api.fit import match
+from verl_puer.api.matching import match
 from verl_puer.api.run import Run
 from verl_puer.benchmarks.catalogue import BENCHMARKS, Benchmark, find
 from verl_puer.benchmarks.download import locate
@@ -67,7 +67,7 @@ def _run(
 def _honesty(run: Run, sample: Sample, truth: Scores) -> dict[str, float]:
     """Compare the run's probabilities and its own estimates with the gold list."""
     scores, gold = run.passes[-1].scores, read_gold(sample.gold, run.view)
-    scores = scores[(scores["probability"] > PLAUSIBLE) & ~among(scores, run.labels)]
+    scores = scores[(scores["probability"] > PLAUSIBLE) & ~among(scores, run.inputs.labels)]
     figures = {"table F1": 100 * truth.f1, "ECE": calibration_error(scores["probability"], among(scores, gold))}
     for letter, name in ("P", "precision"), ("R", "recall"):
         interval = run.summary["estimates"][name]

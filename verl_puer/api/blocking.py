@@ -36,7 +36,7 @@ def block(
     These are measured against `gold`, or else against the known pairs, which flatters them.
     """
     settings, root = load_config(config, overrides), Path(out)
-    inputs = load_inputs(left, right, known, left_id=settings.tables.left_id, right_id=settings.tables.right_id)
+    inputs = load_inputs(left, right, known, settings.tables)
     view, blocker = inputs.view, FusedBlocker(settings.blocker, inputs.alignment, settings.seed)
     blocker.check()
     matches = inputs.labels[inputs.labels["label"] == 1]

@@ -7,18 +7,19 @@ from verl_puer.compact import CompactMatcher, CompactSelector
 from verl_puer.config.core import Config
 from verl_puer.roles import Roles
 from verl_puer.tables.align import Alignment
+from verl_puer.workers import HERE, Workers
 from verl_puer.workflow.absent import IdentityEnricher, NoMatcher, NoSelector
 
 
-def cast(config: Config, alignment: Alignment) -> Roles:
+def cast(config: Config, alignment: Alignment, workers: Workers = HERE) -> Roles:
     """Return the roles that `config` names."""
-    blocker = FusedBlocker(config.blocker, alignment, config.seed)
+    blocker = FusedBlocker(config.blocker, alignment, config.seed, workers)
     if config.roles == "llm":
         from verl_puer.api.llm import llm_roles
 
         return without_ablated(llm_roles(config, blocker), config)
     matcher, selector = (
-        CompactMatcher(alignment, config.seed),
+        CompactMatcher(alignment, config.seed, workers),
         CompactSelector(config.compact, config.reward, config.seed),
     )
     return without_ablated(Roles(IdentityEnricher(), blocker, matcher, selector), config)
@@ -38,4 +39,5 @@ def first_pass(config: Config) -> Config:
         return config
     compact = Config(seed=config.seed, compact=config.compact)
     compact.blocker = replace(config.blocker, encoder=None)
+    compact.decision.cardinality = config.decision.cardinality
     return compact

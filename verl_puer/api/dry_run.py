@@ -10,7 +10,7 @@ from verl_puer.tables.sheet import Source
 
 
 def rehearse(
-    left: Source, right: Source, *, known: Source, config: str | os.PathLike[str], overrides: Sequence[str]
+    left: Source, right: Source | None, *, known: Source, config: str | os.PathLike[str], overrides: Sequence[str]
 ) -> str:
     """Return the stages that `match` would run with these arguments, and the disk and tokens that they need."""
     settings = load_config(config, overrides)

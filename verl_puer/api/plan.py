@@ -14,6 +14,7 @@ from verl_puer.llm import disk
 from verl_puer.llm.hub import is_reachable
 from verl_puer.llm.rehearsal import Counting, Rehearsal
 from verl_puer.llm.tokens import load_tokenizer
+from verl_puer.reward import Weights
 from verl_puer.roles import Floats, Matcher, Pairs, Roles, Selector
 from verl_puer.tables.load import Inputs
 
@@ -77,6 +78,9 @@ class _Prompted:
     def predict(self, model: Path, items: Pairs) -> Floats:
         self.counted.predict(model, items)
         return self.answering.predict(model / "compact", items)
+
+    def weights(self, model: Path) -> Weights:
+        return Weights()
 
 
 def plan(inputs: Inputs, config: Config) -> Plan:

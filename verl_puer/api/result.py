@@ -1,4 +1,4 @@
-"""Turns a fitted run into what the user reads: the matches and the summary."""
+"""Turns a fitted run into its matches and its summary."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -9,9 +9,9 @@ import pandas as pd
 
 from verl_puer.config.core import Config
 from verl_puer.metrics import blocking_quality
-from verl_puer.roles import Floats
 from verl_puer.tables import View
-from verl_puer.tables.graph import among, look_up
+from verl_puer.tables.graph import SIDES, among, look_up
+from verl_puer.tables.ids import ROW_NUMBER
 from verl_puer.tables.load import Inputs
 from verl_puer.workflow.fitted import Fitted
 from verl_puer.workflow.quality import ASSUMPTIONS, estimate_precision, estimate_recall, suspects
@@ -22,71 +22,98 @@ DECIMALS = 4
 
 def with_ids(pairs: pd.DataFrame, view: View) -> pd.DataFrame:
     """Return the pairs' `left_id` and `right_id`."""
-    left, right = np.array(view.left.ids, object), np.array(view.right.ids, object)
-    return pd.DataFrame({"left_id": left[pairs["left"]], "right_id": right[pairs["right"]]})
+    sides = zip(SIDES, view.tables, strict=True)
+    return pd.DataFrame({f"{side}_id": [table.ids[row] for row in pairs[side].tolist()] for side, table in sides})
 
 
-def overrule(pairs: pd.DataFrame, probability: Floats, labels: pd.DataFrame) -> Floats:
-    """Replace the probability of each pair that the user labelled by its label."""
-    given = look_up(pairs, labels, "label")
-    return np.where(np.isnan(given), probability, given)
+def overruled(pairs: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """Give each pair that the user labelled its label as its `probability`, and mark it as `known`."""
+    label = look_up(pairs, labels, "label")
+    return pairs.assign(probability=np.where(np.isnan(label), pairs["probability"], label), known=~np.isnan(label))
 
 
-def matches_of(fitted: Fitted, labels: pd.DataFrame, view: View) -> pd.DataFrame:
-    """Return the rows of `matches.csv`: the known matches, then the likeliest first."""
-    pairs = fitted.scores.assign(known=among(fitted.scores, labels))
-    pairs["probability"] = overrule(pairs, pairs["probability"].to_numpy(), labels)
-    pairs = pairs[pairs["probability"] >= fitted.decision.cutoff]
+def in_order(pairs: pd.DataFrame, view: View) -> pd.DataFrame:
+    """Return the rows of `matches.csv`, indexed by their place in `pairs`: the known ones, then the likeliest."""
     matches = with_ids(pairs, view).assign(
         probability=pairs["probability"].to_numpy().round(DECIMALS),
         source=np.where(pairs["known"], "known", "predicted"),
     )
-    order = ["source", "probability", "left_id", "right_id"]
-    return matches.sort_values(order, ascending=[True, False, True, True], ignore_index=True)
+    return matches.sort_values(["source", "probability", "left_id", "right_id"], ascending=[True, False, True, True])
 
 
-def summarise(
-    inputs: Inputs, config: Config, stages: Stages, passes: list[Path], matches: pd.DataFrame
-) -> dict[str, Any]:
+def matches_of(fitted: Fitted, inputs: Inputs) -> pd.DataFrame:
+    """Return the columns of `matches.csv`, and the rows `left` and `right`."""
+    pairs = overruled(inputs.view.once(fitted.matches), inputs.labels).reset_index(drop=True)
+    if inputs.view.single:
+        # The row that comes first in the file is the left one.
+        place, ends = inputs.originals[0].index.to_numpy(), pairs[SIDES].to_numpy()
+        pairs[SIDES] = np.take_along_axis(ends, place[ends].argsort(axis=1), axis=1)
+    return in_order(pairs, inputs.view).join(pairs[SIDES]).reset_index(drop=True)
+
+
+def summarise(inputs: Inputs, config: Config, stages: Stages, passes: list[Path], fitted: Fitted) -> dict[str, Any]:
     """Return the content of `summary.json`."""
-    fitted, view = Fitted.load(passes[-1], stages.root), inputs.view
-    known = inputs.labels[inputs.labels["label"] == 1]
-    decision, sizes = fitted.decision, (len(view.left), len(view.right))
-    blocking = blocking_quality(fitted.scores, known, sizes, config.blocker)
-    accepted = fitted.scores[fitted.scores["probability"] >= decision.cutoff]
-    # A known pair without a rank is one that the Blocker missed.
-    found = int(among(accepted.dropna(subset="rank"), known).sum())
-    precision = estimate_precision(accepted.loc[~among(accepted, inputs.labels), "probability"].to_numpy())
-    doubtful = suspects(fitted.scores, known, decision.cardinality)
+    view, decision, scores = inputs.view, fitted.decision, fitted.scores
+    known, sizes = inputs.given[inputs.given["label"] == 1], (len(view.left), len(view.right))
+    matches = view.once(fitted.matches)
+    predicted = matches[~among(matches, inputs.labels)]
+    missed = _missed(fitted, known)
+    found = len(known) - len(missed)
+    doubtful = view.once(suspects(scores, known, decision.cardinality))
+
+    def listed(pairs: pd.DataFrame) -> list[dict[str, Any]]:
+        more = pairs.drop(columns=SIDES).reset_index(drop=True).round(DECIMALS)
+        return with_ids(pairs, view).join(more).to_dict("records")
+
     return {
+        "job": "dedupe" if view.single else "match",
         "counts": {
             "left_rows": sizes[0],
             "right_rows": sizes[1],
             "known_matches": len(known),
-            "known_non_matches": len(inputs.labels) - len(known),
-            "candidates": len(fitted.scores),
-            "predicted_matches": len(matches) - len(known),
+            "known_non_matches": len(inputs.given) - len(known),
+            "reviewed_matches": int(inputs.answers["label"].sum()),
+            "reviewed_non_matches": int((inputs.answers["label"] == 0).sum()),
+            "candidates": len(scores) // (1 + view.single),
+            "predicted_matches": len(predicted),
             "matches": len(matches),
-            "left_rows_matched": matches["left_id"].nunique(),
-            "right_rows_matched": matches["right_id"].nunique(),
+            "left_rows_matched": fitted.matches["left"].nunique(),
+            "right_rows_matched": fitted.matches["right"].nunique(),
             "known_matches_found_unaided": found,
         },
         "estimates": {
-            "precision": asdict(precision) | {"assumes": ASSUMPTIONS["precision"]},
+            "precision": asdict(estimate_precision(predicted["probability"].to_numpy()))
+            | {"assumes": ASSUMPTIONS["precision"]},
             "recall": asdict(estimate_recall(found, len(known))) | {"assumes": ASSUMPTIONS["recall"]},
         },
-        "suspect_known_pairs": with_ids(doubtful, view)
-        .assign(probability=doubtful["probability"].to_numpy().round(DECIMALS))
-        .to_dict("records"),
+        "suspect_known_pairs": listed(doubtful),
+        "missed_known_pairs": listed(missed),
         "decisions": {
             "id_columns": inputs.id_columns,
+            "rows_numbered_from": [
+                min(table.ids, key=lambda id_: (len(id_), id_)) if name == ROW_NUMBER else None
+                for name, table in zip(inputs.id_columns, view.tables, strict=False)
+            ],
             "alignment": inputs.alignment,
-            **asdict(decision),
+            "ignored_columns": inputs.ignored,
             "cardinality": decision.cardinality.name,
+            "enforced": decision.enforced,
             "known_ranked_first": asdict(decision.cardinality),
+            "selector_weight": decision.selector_weight,
+            "calibration": asdict(decision.calibration),
+            "cutoff": decision.cutoff,
+            "trust": decision.verdict and decision.verdict.trust,
+            "pairs_in_scope": decision.pairs_in_scope,
         },
-        "blocking_on_known_pairs": blocking.round(6).to_dict("records"),
+        "blocking_on_known_pairs": blocking_quality(scores, known, sizes, config.blocker).round(6).to_dict("records"),
         "rounds": fitted.rounds,
         "passes": [folder.relative_to(stages.root).as_posix() for folder in passes],
         "stages": stages.done,
     }
+
+
+def _missed(fitted: Fitted, known: pd.DataFrame) -> pd.DataFrame:
+    """Return the known pairs that the run would not have found unaided, and `by` whom each was missed."""
+    pairs = fitted.scores[among(fitted.scores, known)]
+    pairs = pairs[pairs["rank"].isna() | (pairs["probability"] < fitted.decision.cutoff)].sort_values("probability")
+    return pairs[[*SIDES, "probability"]].assign(by=np.where(pairs["rank"].isna(), "blocker", "models"))

@@ -2,37 +2,44 @@
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from verl_puer.api.casting import cast, first_pass
-from verl_puer.api.result import DECIMALS, matches_of, overrule, with_ids
+from verl_puer.api.explain import Explanation, explain
+from verl_puer.api.fit import check, produce
+from verl_puer.api.predict import predict
+from verl_puer.api.result import DECIMALS, matches_of, overruled, with_ids
 from verl_puer.config.core import Config
 from verl_puer.config.load import load_config
-from verl_puer.errors import InputError
+from verl_puer.errors import ConfigError, InputError
 from verl_puer.metrics import Scores, blocking_quality
-from verl_puer.roles import Floats
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, look_up, union
+from verl_puer.tables.load import Inputs
 from verl_puer.tables.pairs import PairList, read_gold
 from verl_puer.tables.sheet import Source, read_sheet
+from verl_puer.workflow.answers import append_answer, read_answers
 from verl_puer.workflow.fitted import Fitted
 from verl_puer.workflow.folder import CONFIG, read_summary
-from verl_puer.workflow.views import load_tables
+from verl_puer.workflow.judge import Judge, Pass
+from verl_puer.workflow.questions import questions
+from verl_puer.workflow.stages import damaged_file
+from verl_puer.workflow.views import load_saved_inputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """It needs only its folder, which may have been moved, and never trains."""
+    """It needs only its folder, which may have been moved. Only `refit` trains."""
 
     folder: Path
     summary: dict[str, Any]
     config: Config
-    view: View
-    labels: pd.DataFrame
+    inputs: Inputs
     passes: list[Fitted]
 
     @classmethod
@@ -40,44 +47,71 @@ class Run:
         """Reopen the run in `folder`."""
         root = Path(folder).absolute()
         summary = read_summary(Path(folder))
+
+        def intact(path: Path) -> Path:
+            if ".." in path.relative_to(root).parts:
+                raise ValueError(f"{path} is outside it")
+            if file := damaged_file(root.joinpath(*path.relative_to(root).parts[:2])):
+                raise ValueError(f"{file} is missing or has changed")
+            return path
+
         try:
-            inputs = root / summary["stages"][0]["folder"]
-            view, labels = load_tables(inputs), pd.read_parquet(inputs / "labels.parquet")
-            passes = [Fitted.load(root / name, root) for name in summary["passes"]]
-        except (OSError, ValueError, KeyError) as error:
+            inputs = load_saved_inputs(intact(root / summary["stages"][0]["folder"]))
+            passes = [Fitted.load(intact(root / name), root) for name in summary["passes"]]
+            for model in (model for fitted in passes for model in fitted.models.values()):
+                intact(model)
+            return cls(root, summary, load_config(root / CONFIG), inputs, passes)
+        except (OSError, ValueError, LookupError, TypeError, ConfigError) as error:
             raise InputError(
-                f"The run in {folder} is damaged ({error}). Run `puer match` into a new folder."
+                f"The run in {folder} is damaged ({error}). Run the command that made it again."
             ) from error
-        return cls(root, summary, load_config(root / CONFIG), view, labels, passes)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r}, matches={self.summary['counts']['matches']})"
 
+    @property
+    def view(self) -> View:
+        return self.inputs.view
+
     @cached_property
     def matches(self) -> pd.DataFrame:
         """The rows of `matches.csv`: `left_id`, `right_id`, `probability` and `source`."""
-        return matches_of(self.passes[-1], self.labels, self.view)
+        return matches_of(self.passes[-1], self.inputs).drop(columns=SIDES)
+
+    def predict(self, left: Source | None = None, right: Source | None = None) -> pd.DataFrame:
+        """Match new rows, with no training. A side that is left out is the run's own table."""
+        return predict(self._judge, self.inputs, left, right)
 
     def score(self, pairs: Source) -> pd.DataFrame:
         """Judge the given pairs, blocked or not, in their order: `left_id`, `right_id`, `probability` and `match`."""
         located = PairList(read_sheet(pairs, "pairs")).locate(self.view)
-        probability = self._probability(located)
-        accepted = (probability >= self.passes[-1].decision.cutoff).astype(int)
-        return with_ids(located, self.view).assign(probability=probability.round(DECIMALS), match=accepted)
+        fitted, asked = self.passes[-1], self.view.oriented(located)
+        scores = overruled(fitted.scores[among(fitted.scores, asked)], self.inputs.labels)
+        if len(unseen := self.view.without_self(union(asked[~among(asked, scores)]))):
+            judged = self._judge.judge(unseen)
+            scores = union(scores, judged.assign(match=fitted.decision.accept(judged, fitted.matches, self.view)))
+        # What is left over is a row with itself.
+        probability, match = (np.nan_to_num(look_up(asked, scores, name), nan=1) for name in ("probability", "match"))
+        return with_ids(located, self.view).assign(probability=probability.round(DECIMALS), match=match.astype(int))
+
+    def explain(self, left_id: object, right_id: object) -> Explanation:
+        """Say why a pair matched or did not."""
+        return explain(self._judge, self.inputs, *self._rows(left_id, right_id))
 
     def evaluate(self, *, gold: Source | None = None, pairs: Source | None = None) -> Scores:
         """Measure the matches against a complete `gold` list, or against labelled `pairs`.
 
-        Against `gold`, the known pairs are left out. Of `pairs`, one that is not among the matches counts as rejected.
+        Against `gold`, the known and reviewed matches are left out. Of `pairs`, one that is not among the matches
+        counts as rejected.
         """
-        found = self.passes[-1].scores
-        found = found[self._probability(found) >= self.passes[-1].decision.cutoff]
+        found, labels = self.view.once(self.passes[-1].matches), self.inputs.labels
         if gold is not None and pairs is None:
-            known = self.labels[self.labels["label"] == 1]
+            known = labels[labels["label"] == 1]
             actual, found = (rows[~among(rows, known)] for rows in (read_gold(gold, self.view), found))
             return Scores(int(among(found, actual).sum()), len(found), len(actual))
         if pairs is not None and gold is None:
             labelled = PairList(read_sheet(pairs, "labelled pairs")).labelled(self.view, required=True)
+            labelled = self.view.without_self(self.view.oriented(labelled))
             return Scores.from_flags(among(labelled, found), labelled["label"])
         raise InputError("Give exactly one of --gold (every true match) and --pairs (pairs labelled 1 or 0).")
 
@@ -86,16 +120,41 @@ class Run:
         fitted, sizes = self.passes[-1], (len(self.view.left), len(self.view.right))
         return blocking_quality(fitted.scores, read_gold(gold, self.view), sizes, self.config.blocker)
 
-    def _probability(self, pairs: pd.DataFrame) -> Floats:
-        scores = self.passes[-1].scores
-        unseen = union(pairs.loc[~among(pairs, scores), SIDES])
-        if len(unseen):
-            # A pair that was no candidate is outside a cascade's scope, so the first pass judges it.
-            config = first_pass(self.config)
-            roles = cast(config, tuple(map(tuple, self.summary["decisions"]["alignment"])))
-            judged = self.passes[0].judge(unseen, self.view, roles, config.workflow.list_size)
-            scores = union(scores, unseen.assign(probability=judged))
-        return overrule(pairs, look_up(pairs, scores, "probability"), self.labels)
+    def questions(self, count: int = 100) -> pd.DataFrame:
+        """Return the unanswered pairs that would teach the most: `left_id`, `right_id` and `probability`."""
+        settled = union(self.inputs.given, read_answers(self.folder, self.inputs))
+        pairs = questions(self.passes[-1], self.view, settled, count)
+        return with_ids(pairs, self.view).assign(probability=pairs["probability"].to_numpy().round(DECIMALS))
+
+    def answer(self, left_id: object, right_id: object, answer: str) -> None:
+        """Save `yes`, `no` or `skip` for a pair. The next fit in this folder learns from it, and obeys it."""
+        left, right = self._rows(left_id, right_id)
+        if among(pd.DataFrame({"left": [left], "right": [right]}), self.view.both_ways(self.inputs.given)).any():
+            raise InputError(f"{left_id!r} with {right_id!r} is one of the known pairs. Change it in their file.")
+        append_answer(self.folder, self.inputs, left, right, answer)
+
+    def refit(self, *, progress: bool = False) -> Self:
+        """Train again with the answers, and return the new run. The earlier result is kept under `earlier/`."""
+        check(self.inputs, self.config)
+        produce(self.inputs, self.config, self.folder, progress=progress)
+        return self.load(self.folder)
+
+    def _rows(self, left_id: object, right_id: object) -> tuple[int, int]:
+        left, right = self.view.left.row_of(str(left_id)), self.view.right.row_of(str(right_id))
+        if left is None or right is None:
+            side, id_ = ("left", left_id) if left is None else ("right", right_id)
+            raise InputError(f"The id {id_!r} is not in the run's {side} table. Give the left id, then the right one.")
+        if self.view.single and left == right:
+            raise InputError(f"Both ids are {left_id!r}. Give two different rows.")
+        return left, right
+
+    @cached_property
+    def _judge(self) -> Judge:
+        def with_roles(fitted: Fitted, config: Config) -> Pass:
+            return Pass(fitted, partial(cast, config, self.inputs.alignment), config.workflow.list_size)
+
+        configs = [first_pass(self.config), self.config]
+        return Judge(self.view, list(map(with_roles, self.passes, configs)), self.passes[-1].scores)
 
 
 load = Run.load

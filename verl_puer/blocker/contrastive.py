@@ -35,7 +35,7 @@ class Triplets:
         positive = Pairs(matches.views, frame).records()
         negative = Pairs(matches.views, frame.assign(right=negatives)).records()
         texts = [[serialise(a), serialise(b), serialise(c)] for (a, b), (_, c) in zip(positive, negative, strict=True)]
-        left, right = entities(matches.frame, len(view.left), len(view.right))
+        left, right = entities(matches.frame, len(view.left), None if view.single else len(view.right))
         return cls(np.array(texts, object), np.c_[left[frame["left"]], right[frame["right"]], right[negatives]])
 
 

@@ -11,7 +11,7 @@ from verl_puer.blocker.contrastive import Triplets, train
 from verl_puer.config.blocker import BlockerConfig
 from verl_puer.errors import ConfigError
 from verl_puer.processes import in_own_process
-from verl_puer.roles import Floats, Pairs
+from verl_puer.roles import Floats, Pairs, Rows
 from verl_puer.tables import Table, View
 from verl_puer.tables.graph import union
 from verl_puer.tables.text import serialise
@@ -20,6 +20,10 @@ from verl_puer.tables.vectors import CHUNK
 Vectors = NDArray[np.float32]
 
 MAX_GPU_NEIGHBORS = 2048  # a limit of FAISS
+# From this many records, they are stored as bytes in cells, and a query reads only the nearest cells.
+APPROXIMATE_FROM, PROBED_CELLS = 50_000, 48
+# Fewer queries do not repay the training of that index.
+MIN_APPROXIMATE_QUERIES = 2000
 
 
 def fine_tune(matches: Pairs, far: pd.DataFrame, start: str, out: Path, config: BlockerConfig, seed: int) -> None:
@@ -28,9 +32,11 @@ def fine_tune(matches: Pairs, far: pd.DataFrame, start: str, out: Path, config: 
     in_own_process(_fine_tune, triplets, start, out, config, seed)
 
 
-def search(encoder: Path, view: View, others: pd.DataFrame, neighbors: int, reverse: int) -> pd.DataFrame:
-    """Return the encoder's nearest pairs and the pairs `others`, each with its cosine as `similarity`."""
-    return in_own_process(_search, encoder, _texts(view.left), _texts(view.right), others, neighbors, reverse)
+def search(
+    encoder: Path, view: View, others: pd.DataFrame, neighbors: int, reverse: int, rows: Rows | None = None
+) -> pd.DataFrame:
+    """Return the encoder's nearest pairs, of the left `rows` or of all, and `others`, with cosines as `similarity`."""
+    return in_own_process(_search, encoder, _texts(view.left), _texts(view.right), others, neighbors, reverse, rows)
 
 
 def similarity(encoder: Path, pairs: Pairs) -> Floats:
@@ -38,18 +44,26 @@ def similarity(encoder: Path, pairs: Pairs) -> Floats:
     return in_own_process(_similarity, encoder, [(serialise(a), serialise(b)) for a, b in pairs.records()])
 
 
-def nearest(queries: Vectors, records: Vectors, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return the rows of each query and of its `count` nearest records, by exact search."""
+def nearest(queries: Vectors, records: Vectors, count: int) -> tuple[Rows, Rows]:
+    """Return the rows of each query and of its `count` nearest records."""
     import faiss
 
     count = min(count, len(records))
     if count == 0:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    index = faiss.IndexFlatIP(records.shape[1])
-    if faiss.get_num_gpus() and count <= MAX_GPU_NEIGHBORS:
-        index = faiss.index_cpu_to_all_gpus(index)
+    gpus = faiss.get_num_gpus() and count <= MAX_GPU_NEIGHBORS
+    if len(records) < APPROXIMATE_FROM or len(queries) < MIN_APPROXIMATE_QUERIES:
+        index = faiss.IndexFlatIP(records.shape[1])
+        index = faiss.index_cpu_to_all_gpus(index) if gpus else index
+    else:
+        cells = int(2 * len(records) ** 0.5)
+        index = faiss.index_factory(records.shape[1], f"IVF{cells},SQ8", faiss.METRIC_INNER_PRODUCT)
+        index.cp.max_points_per_centroid, index.nprobe = 40, PROBED_CELLS
+        index.train(records)
     index.add(records)
-    return np.repeat(np.arange(len(queries)), count), index.search(queries, count)[1].ravel()
+    found = index.search(queries, count)[1]
+    # FAISS pads a short list with -1.
+    return np.nonzero(found >= 0)[0], found[found >= 0]
 
 
 def _texts(table: Table) -> list[str]:
@@ -84,15 +98,24 @@ def _fine_tune(triplets: Triplets, start: str, out: Path, config: BlockerConfig,
 
 
 def _search(
-    path: Path, lefts: list[str], rights: list[str], others: pd.DataFrame, neighbors: int, reverse: int
+    path: Path,
+    lefts: list[str],
+    rights: list[str],
+    others: pd.DataFrame,
+    neighbors: int,
+    reverse: int,
+    rows: Rows | None,
 ) -> pd.DataFrame:
     left, right = np.split(_embed(_load(str(path)), lefts + rights), [len(lefts)])
-    forward = pd.DataFrame(dict(zip(("left", "right"), nearest(left, right, neighbors), strict=True)))
-    backward = pd.DataFrame(dict(zip(("right", "left"), nearest(right, left, reverse), strict=True)))
+    asked = np.arange(len(left)) if rows is None else rows
+    places, found = nearest(left[asked], right, neighbors)
+    forward = pd.DataFrame({"left": asked[places], "right": found})
+    back = nearest(right, left, reverse if rows is None else 0)
+    backward = pd.DataFrame({"left": back[1], "right": back[0]})
     pairs = union(others, forward, backward)
     chunks = (pairs.iloc[at : at + CHUNK] for at in range(0, len(pairs), CHUNK))
     cosines = [np.vecdot(left[chunk["left"]], right[chunk["right"]]) for chunk in chunks]
-    return pairs.assign(similarity=np.concatenate(cosines).astype(float))
+    return pairs.assign(similarity=np.concatenate([np.zeros(0), *cosines]).astype(float))
 
 
 def _similarity(path: Path, pairs: list[tuple[str, str]]) -> Floats:

@@ -11,15 +11,17 @@ import pandas as pd
 
 from verl_puer.blocker import dense
 from verl_puer.blocker.learned import Metric
-from verl_puer.blocker.sparse import MIN_REVERSE_SIMILARITY, SparseView
+from verl_puer.blocker.sparse import MIN_REVERSE_SIMILARITY, SURPLUS, SparseView
 from verl_puer.config.blocker import BlockerConfig
 from verl_puer.errors import ConfigError
-from verl_puer.roles import Floats, Pairs
+from verl_puer.roles import Floats, Pairs, Rows
 from verl_puer.tables import View
 from verl_puer.tables.align import Alignment
 from verl_puer.tables.graph import SIDES
 from verl_puer.tables.rivals import Cardinality, best_rival
+from verl_puer.tables.table import Remembering
 from verl_puer.tables.vectors import Vocabulary
+from verl_puer.workers import HERE, Workers
 
 ENCODER, STATE = "encoder", "blocker.json"
 # Lists are saturated if this share of the known pairs, and at least two, lie in their second half or just beyond.
@@ -28,22 +30,34 @@ MAX_PROBES = 100
 
 
 @dataclass(frozen=True)
-class _State:
+class _Model:
     metric: Metric
     neighbors: int
     rival_penalty: float
+    vocabulary: Vocabulary
+    alignment: Alignment
 
     @classmethod
-    def load(cls, model: Path) -> Self:
-        saved = json.loads((model / STATE).read_text())
-        return cls(**saved | {"metric": Metric(**saved["metric"])})
+    def load(cls, folder: Path, alignment: Alignment) -> Self:
+        saved = json.loads((folder / STATE).read_text())
+        saved["metric"] = Metric(**saved["metric"])
+        return cls(**saved, vocabulary=Vocabulary.load(folder), alignment=alignment)
+
+    def save(self, folder: Path) -> None:
+        state = {"metric": asdict(self.metric), "neighbors": self.neighbors, "rival_penalty": self.rival_penalty}
+        (folder / STATE).write_text(json.dumps(state))
+        self.vocabulary.save(folder)
+
+    def similarity(self, chunk: tuple[View, pd.DataFrame]) -> Floats:
+        return self.metric.similarity(*chunk, self.vocabulary, self.alignment)
 
 
 @dataclass(frozen=True)
-class FusedBlocker:
+class FusedBlocker(Remembering):
     config: BlockerConfig
     alignment: Alignment
     seed: int = 0
+    workers: Workers = HERE
 
     @property
     def settings(self) -> object:
@@ -59,51 +73,66 @@ class FusedBlocker:
 
     def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
         view, matches = examples.views[0], examples.frame.drop_duplicates(SIDES)
-        vocabulary, known = Vocabulary.fit(view), matches[matches["origin"] == "known"]
-        state = _State.load(start_from) if start_from else self._start(view, known)
-        pool = SparseView(view, vocabulary, self.alignment).search(state.neighbors, self.config.reverse_neighbors)
-        state = replace(state, metric=state.metric.fit(view, matches, pool, vocabulary, self.alignment))
-        vocabulary.save(out)
-        (out / STATE).write_text(json.dumps(asdict(state)))
+        state = self._load(start_from) if start_from else self._start(view, matches[matches["origin"] == "known"])
+        sparse = self._sparse(view, state.vocabulary)
+        pool = sparse.search(state.neighbors, self.config.reverse_neighbors, self._lefts(view, matches))
+        state = replace(state, metric=state.metric.fit(view, matches, pool, state.vocabulary, self.alignment))
+        state.save(out)
         if self.config.encoder:
             start = str(start_from / ENCODER) if start_from else self.config.encoder
-            ranked = self._rank(pool.assign(similarity=self._sparse(out, view, pool)), state.neighbors, 0)
+            ranked = self._rank(pool.assign(similarity=self._similarity(state, view, pool)), state.neighbors, 0)
             far = ranked[ranked["rank"] > state.neighbors // 2]
             dense.fine_tune(examples, far, start, out / ENCODER, self.config, self.seed)
         return out
 
-    def retrieve(self, model: Path | None, view: View) -> pd.DataFrame:
+    def retrieve(
+        self, model: Path | None, view: View, rows: Rows | None = None, depth: int | None = None
+    ) -> pd.DataFrame:
         config = self.config
         if model is None:
-            sparse = SparseView(view, Vocabulary.fit(view), self.alignment)
-            pairs = sparse.search(config.neighbors, config.reverse_neighbors)
-            return self._rank(pairs.assign(similarity=sparse.similarity(pairs)), config.neighbors, 0)
-        state = _State.load(model)
-        pairs = SparseView(view, Vocabulary.load(model), self.alignment).search(
-            state.neighbors, config.reverse_neighbors
+            sparse = self._sparse(view, Vocabulary.fit(view))
+            pairs = sparse.search(config.neighbors, config.reverse_neighbors, rows)
+            return view.both_ways(self._rank(pairs.assign(similarity=sparse.similarity(pairs)), config.neighbors, 0))
+        state = self._load(model)
+        kept = min(depth or state.neighbors, state.neighbors)
+        # The search orders a list only roughly, so it is never cut as short as the result.
+        pairs = self._sparse(view, state.vocabulary).search(
+            max(kept, state.neighbors // 2), config.reverse_neighbors, rows
         )
         if config.encoder:
-            pairs = dense.search(model / ENCODER, view, pairs, state.neighbors, config.reverse_neighbors)
-        similarity = self._fuse(self._sparse(model, view, pairs), pairs.get("similarity"))
-        return self._rank(pairs.assign(similarity=similarity), state.neighbors, state.rival_penalty)
+            pairs = view.without_self(dense.search(model / ENCODER, view, pairs, kept, config.reverse_neighbors, rows))
+        return view.both_ways(self._rank(self._fused(state, view, pairs), kept, state.rival_penalty))
+
+    def nearest(self, model: Path, view: View, side: int) -> pd.DataFrame:
+        state = self._load(model)
+        pairs = self._sparse(view, state.vocabulary).nearest(side, None, SURPLUS * state.neighbors)
+        if self.config.encoder:
+            pairs = dense.search(model / ENCODER, view, pairs, state.neighbors * (1 - side), state.neighbors * side)
+        ranked = self._fused(state, view, pairs).sort_values("similarity", ascending=False, kind="stable")
+        return ranked.groupby(SIDES[side]).head(state.neighbors)
 
     def predict(self, model: Path, items: Pairs) -> Floats:
         similarity = np.zeros(len(items))
         for number, rows in items.frame.groupby("view").indices.items():
-            similarity[rows] = self._sparse(model, items.views[number], items.frame.iloc[rows])
+            similarity[rows] = self._similarity(self._load(model), items.views[number], items.frame.iloc[rows])
         if self.config.encoder and len(items):
             return self._fuse(similarity, dense.similarity(model / ENCODER, items))
         return similarity
 
-    def _start(self, view: View, known: pd.DataFrame) -> _State:
+    def _start(self, view: View, known: pd.DataFrame) -> _Model:
         """Decide what the known pairs show before any training could flatter them."""
-        config, probes = self.config, known.head(MAX_PROBES)
-        ranks = SparseView(view, Vocabulary.fit(view), self.alignment).ranks(probes)
+        config, probes, vocabulary = self.config, known.head(MAX_PROBES), Vocabulary.fit(view)
         grown = config.neighbors * config.growth
-        saturated = ((ranks > config.neighbors // 2) & (ranks <= 2 * grown)).sum() >= max(2, SATURATED * len(probes))
-        found = self.retrieve(None, view).rename(columns={"similarity": "score"})
+        ranks = self._sparse(view, vocabulary).ranks(probes, 2 * grown)
+        saturated = (ranks > config.neighbors // 2).sum() >= max(2, SATURATED * len(probes))
+        found = self.retrieve(None, view, self._lefts(view, known)).rename(columns={"similarity": "score"})
         penalty = config.rival_penalty if "right" in Cardinality.estimate(found, known).unique_sides else 0
-        return _State(Metric.start(view, known), grown if saturated else config.neighbors, penalty)
+        neighbors = grown if saturated else config.neighbors
+        return _Model(Metric.start(view, known), neighbors, penalty, vocabulary, self.alignment)
+
+    def _lefts(self, view: View, matches: pd.DataFrame) -> Rows | None:
+        """A small table is searched whole, since the rounds will ask for that anyway."""
+        return np.unique(matches["left"]) if len(view.left) > self.config.sample_rows else None
 
     def _rank(self, pairs: pd.DataFrame, neighbors: int, rival_penalty: float) -> pd.DataFrame:
         """Keep each side's nearest. A right record that is nearer to another left record is likely that one's match."""
@@ -116,8 +145,18 @@ class FusedBlocker:
         pairs["grown"] = (pairs["rank"] > self.config.neighbors) & ~near_right
         return pairs[(pairs["rank"] <= neighbors) | near_right].sort_values(["left", "rank"], ignore_index=True)
 
-    def _sparse(self, model: Path, view: View, pairs: pd.DataFrame) -> Floats:
-        return _State.load(model).metric.similarity(view, pairs, Vocabulary.load(model), self.alignment)
+    def _load(self, model: Path) -> _Model:
+        return self.remember_last(model, lambda: _Model.load(model, self.alignment))
+
+    def _sparse(self, view: View, vocabulary: Vocabulary) -> SparseView:
+        return SparseView(view, vocabulary, self.alignment, self.workers)
+
+    def _similarity(self, state: _Model, view: View, pairs: pd.DataFrame) -> Floats:
+        return self.workers.over_pairs(_Model.similarity, state, view, pairs[SIDES])
+
+    def _fused(self, state: _Model, view: View, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Set each pair's `similarity`, which holds the encoder's cosine if there is one."""
+        return pairs.assign(similarity=self._fuse(self._similarity(state, view, pairs), pairs.get("similarity")))
 
     def _fuse(self, sparse: Floats, cosine: Floats | None) -> Floats:
         return sparse if cosine is None else sparse + self.config.dense_weight * (np.asarray(cosine) - sparse)

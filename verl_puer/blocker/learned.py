@@ -5,14 +5,16 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from verl_puer.roles import Floats
-from verl_puer.tables import View
-from verl_puer.tables.align import Alignment, main_columns
+from verl_puer.tables import Table, View
+from verl_puer.tables.align import Alignment, Columns, main_columns
 from verl_puer.tables.graph import among
-from verl_puer.tables.numbers import number_values, relative_difference
-from verl_puer.tables.vectors import DIMENSIONS, Vocabulary, pair_dots, scale_terms, term_matrix, unit_rows
+from verl_puer.tables.numbers import relative_difference
+from verl_puer.tables.table import Remembering
+from verl_puer.tables.vectors import CHUNK, DIMENSIONS, Vocabulary, row_sums, term_matrix
 
 MAX_COLUMNS = 6
 SMOOTHING = 4  # how many sightings the usual rate is worth
@@ -20,7 +22,7 @@ START_WEIGHT, MAX_WEIGHT, SHRINKAGE = 10.0, 60.0, 0.05
 
 
 @dataclass(frozen=True)
-class Metric:
+class Metric(Remembering):
     """A weighted mean of similarities: of the whole record, of the main column, and of the other aligned columns."""
 
     terms: list[int]
@@ -65,30 +67,42 @@ class Metric:
         return np.einsum("ij,j->i", np.where(np.isnan(parts), self.blanks, parts), self.weights)
 
     def _parts(self, view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> Floats:
-        def compute(new: pd.DataFrame) -> Floats:
+        def weigh() -> tuple[tuple[str, int], NDArray[np.float32]]:
             worth = vocabulary.rarity["grams"].copy()
             worth[self.terms] *= self.rates
+            return (vocabulary.digest, hash((*self.terms, *self.rates))), worth**2
 
-            def cosine(columns: tuple[tuple[str, ...], ...]) -> Floats:
-                rows = {side: pd.factorize(new[side]) for side in ("left", "right")}
-                sides = zip((view.left, view.right), columns, rows.values(), strict=True)
-                vectors = (term_matrix(table, names, "grams")[used] for table, names, (_, used) in sides)
-                left, right = (unit_rows(scale_terms(matrix, worth)) for matrix in vectors)
-                return pair_dots(left, right, pd.DataFrame({side: places for side, (places, _) in rows.items()}))
+        identity, squares = self.remember(vocabulary.digest, weigh)
+
+        def lengths(table: Table, names: Columns) -> Floats:
+            def measure() -> Floats:
+                terms = term_matrix(table, names, "grams")
+                chunks = (terms[at : at + CHUNK] for at in range(0, len(table), CHUNK))
+                return np.sqrt(np.concatenate([row_sums(chunk, squares[chunk.indices]) for chunk in chunks]))
+
+            return table.remember(("lengths", names, identity), measure)
+
+        def compute(new: pd.DataFrame) -> Floats:
+            rows = new["left"].to_numpy(), new["right"].to_numpy()
+
+            def cosine(columns: tuple[Columns, Columns]) -> Floats:
+                sides = list(zip(view.tables, columns, rows, strict=True))
+                left, right = (term_matrix(table, names, "grams")[used] for table, names, used in sides)
+                shared = left.multiply(right)
+                product = np.prod([lengths(table, names)[used] for table, names, used in sides], axis=0)
+                return row_sums(shared, squares[shared.indices]) / np.maximum(product, 1e-30)
 
             whole, main = (tuple(view.left.columns), tuple(view.right.columns)), main_columns(view, alignment)
             parts = [cosine(whole)]
             parts.append(parts[0] if main == whole else cosine(main))
             for a, b in alignment[1:MAX_COLUMNS]:
-                left, right = number_values(view.left, a), number_values(view.right, b)
+                left, right = view.left.numbers(a), view.right.numbers(b)
                 if left is None or right is None:
-                    filled = [table.fields[name].to_numpy() != "" for table, name in ((view.left, a), (view.right, b))]
-                    both = filled[0][new["left"]] & filled[1][new["right"]]
+                    both = view.left.filled(a)[rows[0]] & view.right.filled(b)[rows[1]]
                     parts.append(np.where(both, cosine(((a,), (b,))), np.nan))
                 else:
-                    gap = relative_difference(left[new["left"]], right[new["right"]])
+                    gap = relative_difference(left[rows[0]], right[rows[1]])
                     parts += [1 - np.minimum(gap, 1), 1 - np.sign(gap)]
             return np.column_stack(parts)
 
-        key = "parts", vocabulary.digest, alignment, tuple(self.terms), tuple(self.rates)
-        return view.remember_pairs(key, pairs, compute)
+        return view.remember_pairs(("parts", identity, alignment), pairs, compute)

@@ -1,64 +1,116 @@
 """The sparse view's search: TF-IDF cosine on character n-grams. It needs no training."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_matrix, hstack
+from scipy.sparse import csr_matrix, hstack, vstack
 from sparse_dot_topn import sp_matmul_topn
+from threadpoolctl import threadpool_info
 
-from verl_puer.roles import Floats
-from verl_puer.tables import Table, View
+from verl_puer.roles import Floats, Rows
+from verl_puer.tables import View
 from verl_puer.tables.align import Alignment, main_columns
-from verl_puer.tables.vectors import Vocabulary, pair_dots, term_matrix, unit_rows
+from verl_puer.tables.graph import SIDES, look_up, no_pairs, union
+from verl_puer.tables.text import squeeze, texts
+from verl_puer.tables.vectors import Vocabulary, hash_terms, pair_dots, term_matrix, unit_rows
+from verl_puer.workers import HERE, Workers
 
-# The search skips n-grams that more records than this share: they cost the most and tell the least.
+# The search skips terms that more records than this share: they cost the most and tell the least.
 MAX_POSTINGS = 2000
+# In a table this large, many records have no n-gram that rare, so pairs of adjacent words are indexed too.
+PHRASES_FROM, MAX_PHRASES = 80_000, 40
 # Below this, a right record's nearest left records are strangers. Most right records of a large table have only those.
 MIN_REVERSE_SIMILARITY = 0.15
 # The search returns this many times K, since what follows reorders it.
 SURPLUS = 2
+# When only some left rows are searched, this many of each one's nearest are searched back, for its rivals.
+SEARCHED_BACK = 2
 
 
 class SparseView:
     """The mean of two cosines: of the most telling column, and of the whole record."""
 
-    def __init__(self, view: View, vocabulary: Vocabulary, alignment: Alignment) -> None:
-        def embed(table: Table, side: int) -> csr_matrix:
-            parts = tuple(table.columns), main_columns(view, alignment)[side]
-            vectors = [unit_rows(vocabulary.weigh(term_matrix(table, part, "grams"), "grams")) for part in parts]
-            return csr_matrix(hstack(vectors, format="csr") * np.float32(0.5**0.5))
-
-        self.view = view
+    def __init__(self, view: View, vocabulary: Vocabulary, alignment: Alignment, workers: Workers = HERE) -> None:
+        self.view, self.vocabulary, self.workers = view, vocabulary, workers
+        self.main = main_columns(view, alignment)
         self.key = ("sparse", vocabulary.digest, alignment)
-        self.left, self.right = view.remember(self.key, lambda: (embed(view.left, 0), embed(view.right, 1)))
 
     def similarity(self, pairs: pd.DataFrame) -> Floats:
-        return self.view.remember_pairs(self.key, pairs, lambda new: pair_dots(self.left, self.right, new))
+        def compute(new: pd.DataFrame) -> Floats:
+            used = {side: pd.factorize(new[side].to_numpy()) for side in SIDES}
+            left, right = (self.embed(at, used[side][1]) for at, side in enumerate(SIDES))
+            return pair_dots(left, right, pd.DataFrame({side: used[side][0] for side in SIDES}))
 
-    def search(self, neighbors: int, reverse_neighbors: int) -> pd.DataFrame:
-        """Return each record's nearest records in the other table, as `left` and `right`."""
+        return self.view.remember_pairs(self.key, pairs, compute) if len(pairs) else np.zeros(0)
+
+    def search(self, neighbors: int, reverse_neighbors: int, rows: Rows | None = None) -> pd.DataFrame:
+        """Return the nearest records of the left `rows`, or of all, and the right records' nearest left ones."""
 
         def both_ways() -> pd.DataFrame:
-            left, right = _nearest(self.left, self.right, SURPLUS * neighbors, 0)
-            back_right, back_left = _nearest(self.right, self.left, reverse_neighbors, MIN_REVERSE_SIMILARITY)
-            pairs = pd.DataFrame({"left": np.r_[left, back_left], "right": np.r_[right, back_right]}, dtype=np.int64)
-            return pairs.drop_duplicates(ignore_index=True)
+            found = self.nearest(0, rows, SURPLUS * neighbors)
+            back = None if rows is None else np.unique(found.groupby("left").head(SEARCHED_BACK)["right"])
+            return union(found, self.nearest(1, back, reverse_neighbors, MIN_REVERSE_SIMILARITY))
 
-        return self.view.remember((self.key, neighbors, reverse_neighbors), both_ways)
+        asked = None if rows is None else rows.tobytes()
+        return self.view.remember((self.key, neighbors, reverse_neighbors, asked), both_ways)
 
-    def ranks(self, pairs: pd.DataFrame) -> NDArray[np.int64]:
-        """Return each pair's place, from 1, among all pairs of its left record. This is slow for many pairs."""
-        cosines = (self.right @ self.left[pairs["left"]].T).tocoo()
-        ahead = cosines.data > self.similarity(pairs)[cosines.col] + 1e-5
-        return 1 + np.bincount(cosines.col[ahead], minlength=len(pairs))
+    def nearest(self, side: int, rows: Rows | None, count: int, floor: float = 0) -> pd.DataFrame:
+        """Return, best first, the `count` nearest records in the other table for these rows of one side, or for all."""
+        asked = np.arange(len(self.view.tables[side])) if rows is None else rows
+        if count == 0 or not len(asked):
+            return no_pairs()
+        phrases, parts = len(self.view.tables[1 - side]) >= PHRASES_FROM, self.workers.cut(len(asked))
+        # Skipping terms lowers every cosine, and the more so the larger the table.
+        shared = self._index(1 - side, phrases), count + self.view.single, 0 if phrases else floor
+        found = self.workers.map(_top, shared, (self.embed(side, asked[part], phrases) for part in parts))
+        own = np.concatenate([np.repeat(asked[part], counts) for part, (counts, _) in zip(parts, found, strict=True)])
+        others = np.concatenate([columns for _, columns in found])
+        return self.view.without_self(pd.DataFrame({SIDES[side]: own, SIDES[1 - side]: others}, dtype=np.int64)[SIDES])
+
+    def ranks(self, pairs: pd.DataFrame, depth: int) -> Floats:
+        """Return each pair's place, from 1, among its left record's `depth` nearest, or NaN beyond them."""
+        found = self.nearest(0, np.unique(pairs["left"]), depth)
+        cosines = pd.Series(self.similarity(found).round(5), found.index)
+        return look_up(pairs, found.assign(rank=cosines.groupby(found["left"]).rank("min", False)), "rank")
+
+    def embed(self, side: int, rows: Rows, phrases: bool = False) -> csr_matrix:
+        table = self.view.tables[side]
+        parts = (term_matrix(table, names, "grams")[rows] for names in (tuple(table.columns), self.main[side]))
+        vectors = [unit_rows(self.vocabulary.weigh(part, "grams")) for part in parts]
+        if phrases:
+            columns = [texts(table, (name,)) for name in table.columns]
+            vectors.append(unit_rows(hash_terms(_phrases([cells[row] for cells in columns]) for row in rows.tolist())))
+        return csr_matrix(hstack(vectors, format="csr") * np.float32(0.5**0.5))
+
+    def _index(self, side: int, phrases: bool) -> csr_matrix:
+        """Return the records of each term that is rare enough."""
+        table = self.view.tables[side]
+
+        def build() -> csr_matrix:
+            chunks = [self.embed(side, np.arange(len(table))[part], phrases) for part in HERE.cut(len(table))]
+            common = sum(np.bincount(chunk.indices, minlength=chunk.shape[1]) for chunk in chunks) > MAX_POSTINGS
+            for at, chunk in enumerate(chunks):
+                chunk.data[np.asarray(common)[chunk.indices]] = 0
+                chunk.eliminate_zeros()
+                chunks[at] = chunk.copy()
+            return vstack(chunks, format="csr").T.tocsr()
+
+        return table.remember(("index", self.vocabulary.digest, self.main[side]), build)
 
 
-def _nearest(queries: csr_matrix, records: csr_matrix, count: int, floor: float) -> tuple[Floats, Floats]:
-    if count == 0:
-        return np.zeros(0), np.zeros(0)
-    index = records.T.tocsr()
-    postings = np.diff(index.indptr)
-    index.data[np.repeat(postings > MAX_POSTINGS, postings)] = 0
-    index.eliminate_zeros()
-    found = sp_matmul_topn(queries, index, top_n=count, threshold=floor).tocoo()
-    return found.row, found.col
+def _phrases(cells: list[str]) -> dict[str, float]:
+    """Either order is one phrase, since "Smith, Ann" is "Ann Smith"."""
+    words = list(filter(None, map(squeeze, " ".join(cells).split()[:MAX_PHRASES])))
+    return {f"{a} {b}" if a < b else f"{b} {a}": 1.0 for a, b in pairwise(words)}
+
+
+def _top(shared: tuple[csr_matrix, int, float], queries: csr_matrix) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Return how many records were found for each query, and which."""
+    index, count, floor = shared
+    # Threads cost more than they save on a small job.
+    large = queries.shape[0] * index.shape[1] > 10**9
+    threads = max(pool["num_threads"] for pool in threadpool_info()) if large else 1
+    found = sp_matmul_topn(queries, index, top_n=count, threshold=floor, sort=True, n_threads=threads)
+    return np.diff(found.indptr), found.indices

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from verl_puer.cli import commands
+from verl_puer.cli.printing import printable
 from verl_puer.errors import PuerError, StageError
 
 
@@ -27,5 +28,5 @@ def run_app(app: typer.Typer, name: str) -> None:
     try:
         app(prog_name=name)
     except (PuerError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(1 if isinstance(error, StageError | OSError) else 2)

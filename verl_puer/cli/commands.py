@@ -1,14 +1,21 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import json
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import verl_puer
 from verl_puer.cli import printing
 from verl_puer.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 app = typer.Typer(
     help="Find every matching pair of two tables, from a few pairs known to match.",
@@ -17,44 +24,101 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by `puer match`.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by `puer match` or `puer dedupe`.")]
+Known = Annotated[Path, typer.Option(help="Pairs known to match: the left id, then the right id.")]
+NewRun = Annotated[Path, typer.Option(help="The run folder. The same command continues where it stopped.")]
+Settings = Annotated[list[str] | None, typer.Argument(help="Settings, as key=value.")]
+Preset = Annotated[str, typer.Option(help="A YAML file, or compact, thorough, llm, paper or tiny.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the stages and what they need.")]
+CsvFile = Annotated[Path, typer.Option(help="The CSV file to write.")]
+KINDS = "CSV, TSV, XLSX, Parquet or JSON Lines"
 
 
 @app.command()
 def match(
-    left: Annotated[Path, typer.Argument(help="The left table, as CSV.")],
-    right: Annotated[Path, typer.Argument(help="The right table, as CSV.")],
-    known: Annotated[Path, typer.Option(help="Pairs known to match: the left id, then the right id.")],
-    out: Annotated[Path, typer.Option(help="The run folder. The same command continues where it stopped.")],
-    settings: Annotated[list[str] | None, typer.Argument(help="Settings, as key=value.")] = None,
-    config: Annotated[str, typer.Option(help="A YAML file, or compact, thorough, llm, paper or tiny.")] = "compact",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the stages and what they need.")] = False,
+    left: Annotated[Path, typer.Argument(help=f"The left table: {KINDS}.")],
+    right: Annotated[Path, typer.Argument(help="The right table.")],
+    known: Known,
+    out: NewRun,
+    settings: Settings = None,
+    config: Preset = "compact",
+    dry_run: DryRun = False,
 ) -> None:
     """Learn from the known pairs, and write every match to RUN/matches.csv."""
     if dry_run:
-        from verl_puer.api.dry_run import rehearse
-
-        print(rehearse(left, right, known=known, config=config, overrides=settings or []))
-        return
+        return _rehearse(left, right, known, config, settings)
     run = verl_puer.match(left, right, known=known, out=out, config=config, overrides=settings or [], progress=True)
     printing.summary(run.summary, out)
+
+
+@app.command()
+def dedupe(
+    table: Annotated[Path, typer.Argument(help=f"The table: {KINDS}.")],
+    known: Annotated[Path, typer.Option(help="Pairs of ids known to be duplicates.")],
+    out: NewRun,
+    settings: Settings = None,
+    config: Preset = "compact",
+    dry_run: DryRun = False,
+) -> None:
+    """Find the duplicates within one table, and write each row's entity to RUN/clusters.csv."""
+    if dry_run:
+        return _rehearse(table, None, known, config, settings)
+    run = verl_puer.dedupe(table, known=known, out=out, config=config, overrides=settings or [], progress=True)
+    printing.summary(run.summary, out)
+
+
+@app.command()
+def predict(
+    folder: RunFolder,
+    out: CsvFile,
+    left: Annotated[Path | None, typer.Option(help="New left rows. Default: the run's left table.")] = None,
+    right: Annotated[Path | None, typer.Option(help="New right rows. Default: the run's right table.")] = None,
+) -> None:
+    """Match new rows with a finished run's models, with no training."""
+    _check_out(out, "predict", "left_id,right_id,probability,source")
+    matches = verl_puer.load(folder).predict(left, right)
+    _write(matches, out)
+    print(f"Found {len(matches):,} matches. Wrote {out}.")
 
 
 @app.command()
 def score(
     folder: RunFolder,
     pairs: Annotated[Path, typer.Option(help="The pairs to judge: the left id, then the right id.")],
-    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    out: CsvFile,
 ) -> None:
     """Judge given pairs with a finished run, whether or not its Blocker found them."""
-    from verl_puer.workflow.folder import write_atomically
-
-    if out.is_dir() or (out.exists() and not out.read_bytes().startswith(b"left_id,right_id,probability,match\n")):
-        raise InputError(f"{out} exists, and is not an earlier output of `puer score`. Choose another --out.")
+    _check_out(out, "score", "left_id,right_id,probability,match")
     scores = verl_puer.load(folder).score(pairs)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(out, scores.to_csv(index=False, lineterminator="\n").encode())
+    _write(scores, out)
     print(f"{scores['match'].sum():,} of {len(scores):,} pairs match. Wrote {out}.")
+
+
+# An id may start with a hyphen.
+@app.command(context_settings={"ignore_unknown_options": True})
+def explain(folder: RunFolder, left_id: str, right_id: str) -> None:
+    """Say why a pair matched or did not: each field's contribution, and the pair's rivals."""
+    printing.explanation(verl_puer.load(folder).explain(left_id, right_id))
+
+
+@app.command()
+def review(
+    folder: RunFolder,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. Default: any free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal.")] = True,
+    refit: Annotated[bool, typer.Option("--refit", help="Refit on the saved answers, and serve nothing.")] = False,
+) -> None:
+    """Answer the pairs that would teach the most in a local web page, and refit."""
+    from verl_puer.api.review import review_server
+
+    if refit:
+        return printing.summary(verl_puer.load(folder).refit(progress=True).summary, folder)
+    with review_server(folder, port) as server, suppress(KeyboardInterrupt):
+        print(f"Review at {server.url}\nEach answer is saved at once. Stop with Ctrl-C.", flush=True)
+        if browser and sys.stdout.isatty():
+            # A text browser would not return until it had the page.
+            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+        server.serve_forever()
 
 
 @app.command()
@@ -105,3 +169,24 @@ def doctor() -> None:
     for check in checks:
         print(f"{'ok  ' if check.ok else 'FAIL'}  {check.name}: {check.detail}")
     raise typer.Exit(0 if all(check.ok for check in checks) else 1)
+
+
+def _rehearse(left: Path, right: Path | None, known: Path, config: str, settings: list[str] | None) -> None:
+    from verl_puer.api.dry_run import rehearse
+
+    print(rehearse(left, right, known=known, config=config, overrides=settings or []))
+
+
+def _check_out(out: Path, command: str, header: str) -> None:
+    """Only a command's own earlier output is replaced. A run's matches.csv has the same header as some."""
+    if out.exists():
+        of_a_run = out.name == "matches.csv" and out.with_name("summary.json").exists()
+        if of_a_run or out.is_dir() or not out.read_bytes().startswith(f"{header}\n".encode()):
+            raise InputError(f"{out} exists, and is not an earlier output of `puer {command}`. Choose another --out.")
+
+
+def _write(rows: "pd.DataFrame", out: Path) -> None:
+    from verl_puer.workflow.folder import write_atomically
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(out, rows.to_csv(index=False, lineterminator="\n").encode())

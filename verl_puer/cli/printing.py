@@ -1,42 +1,75 @@
 """Results, for a person to read. Plain `print` keeps a column name from being taken for markup."""
 
+import math
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from verl_puer.report.wording import decisions
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from verl_puer.api.explain import Explanation
     from verl_puer.metrics import Scores
+
+SHOWN_CHARACTERS = 110
 
 
 def summary(run: dict[str, Any], out: Path) -> None:
-    counts, decisions = run["counts"], run["decisions"]
+    counts, made = run["counts"], run["decisions"]
     known, blocking = counts["known_matches"], run["blocking_on_known_pairs"][-1]
+    sides = {"Rows": "left"} if run["job"] == "dedupe" else {"Left": "left", "Right": "right"}
     lines = {
-        "Left": f"{counts['left_rows_matched']:,} of {counts['left_rows']:,} rows matched",
-        "Right": f"{counts['right_rows_matched']:,} of {counts['right_rows']:,} rows matched",
-        "Ids": " and ".join(decisions["id_columns"]),
-        "Columns": ", ".join(a if a == b else f"{a} = {b}" for a, b in decisions["alignment"]) or "none aligned",
+        name: f"{counts[f'{side}_rows_matched']:,} of {counts[f'{side}_rows']:,} rows matched"
+        for name, side in sides.items()
+    }
+    lines["Clusters"] = f"{counts['clusters']:,}"
+    lines |= {name: text for name, text, _ in decisions(run)}
+    lines |= {
         "Candidates": f"{counts['candidates']:,}; {round(blocking['PC'] * known)} of {known} known pairs "
-        f"are in their record's top {blocking['K']}",
-        "Cardinality": f"mostly {decisions['cardinality']}",
-        "Cut-off": f"{decisions['cutoff']:.2f}; unaided, it finds {counts['known_matches_found_unaided']} known pairs",
+        f"are in their record's top {blocking['K']}, and {counts['known_matches_found_unaided']} are found unaided",
         "Precision": _interval(run["estimates"]["precision"], "if the probabilities are about right"),
         "Recall": _interval(run["estimates"]["recall"], "if the known pairs are typical matches"),
     }
+    if answers := counts["reviewed_matches"] + counts["reviewed_non_matches"]:
+        lines["Reviewed"] = f"{answers:,} pairs, of which {counts['reviewed_matches']:,} match"
     if doubtful := run["suspect_known_pairs"]:
         pairs = ", ".join(f"{pair['left_id']!r} with {pair['right_id']!r}" for pair in doubtful)
         lines["Check"] = f"these known pairs look wrong, and were kept: {pairs}"
-    if decisions["trust"] is not None:
-        lines["Cascade"] = f"{decisions['pairs_in_scope']:,} uncertain pairs reread, trust {decisions['trust']:.2f}"
+    if made["trust"] is not None:
+        lines["Cascade"] = f"{made['pairs_in_scope']:,} uncertain pairs reread, trust {made['trust']:.2f}"
     if tokens := sum(stage["tokens_read"] + stage["tokens_written"] for stage in run["stages"]):
         lines["LLM tokens"] = f"{tokens:,}"
     lines["Time"] = f"{sum(stage['seconds'] for stage in run['stages']):,.1f} s in {len(run['stages'])} stages"
 
-    print(f"Found {counts['matches']:,} matches: {known:,} known and {counts['predicted_matches']:,} predicted.")
+    predicted = counts["predicted_matches"]
+    print(f"Found {counts['matches']:,} matches: {counts['matches'] - predicted:,} known and {predicted:,} predicted.")
     for name, text in lines.items():
-        print(f"  {name:<12} {text}")
-    print(f"They are in {out / 'matches.csv'}")
+        print(f"  {name:<12} {printable(text)}")
+    print(f"They are in {out / 'matches.csv'}. To look them over, open {out / 'report.html'}")
+
+
+def explanation(why: "Explanation") -> None:
+    def cell(text: str) -> str:
+        return printable(text[:SHOWN_CHARACTERS]) + "…" * (len(text) > SHOWN_CHARACTERS) or "(blank)"
+
+    print(f"{why.left_id!r} and {why.right_id!r} {'match' if why.match else 'do not match'}.", *why.reasons, sep="\n")
+    print("\nEach field's contribution, in log-odds. Above 0 speaks for a match.")
+    for field in why.fields.itertuples():
+        amount = "" if math.isnan(field.contribution) else f"{field.contribution:+.1f}"
+        for name, value in (field.left_column, field.left), (field.right_column, field.right):
+            if name:
+                print(f"  {amount:>6}  {printable(name)}: {cell(value)}")
+                amount = ""
+    print("\nRivals, the other likeliest pairs of either record:" + " none" * why.rivals.empty)
+    for rival in why.rivals.itertuples():
+        print(f"  {rival.probability:6.3f}  {rival.left_id!r} and {rival.right_id!r}" + ", a match" * rival.match)
+
+
+def printable(text: str) -> str:
+    """Replace control characters, with which a cell could command the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
 def _interval(share: dict[str, float], assumption: str) -> str:

@@ -45,7 +45,7 @@ def recipe(
 
     from verl_puer.api.benchmark import measure
     from verl_puer.api.dry_run import rehearse
-    from verl_puer.api.fit import match
+    from verl_puer.api.matching import match
     from verl_puer.benchmarks.download import locate
     from verl_puer.benchmarks.sample import Sample
 

@@ -1,6 +1,7 @@
 """A pair classifier for few, noisy labels: logistic regression, averaged with boosted trees once labels suffice."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import lightgbm
@@ -57,7 +58,11 @@ class Classifier:
         linear = np.einsum("ij,j->i", standard, self.coefficients) + self.intercept
         if self.trees is None:
             return linear
-        return (linear + lightgbm.Booster(model_str=self.trees).predict(features, raw_score=True, num_threads=1)) / 2
+        return (linear + self._booster.predict(features, raw_score=True, num_threads=1)) / 2
+
+    @cached_property
+    def _booster(self) -> lightgbm.Booster:
+        return lightgbm.Booster(model_str=self.trees)
 
 
 def _standardise(features: Matrix, centre: Floats, scale: Floats) -> Matrix:

@@ -14,13 +14,15 @@ from verl_puer.compact.order import order_features
 from verl_puer.roles import Floats
 from verl_puer.tables import Table, View
 from verl_puer.tables.align import Alignment, Columns, main_columns
-from verl_puer.tables.numbers import number_cells, number_values, relative_difference
+from verl_puer.tables.formats import NUMBERS
+from verl_puer.tables.numbers import relative_difference
 from verl_puer.tables.text import squeeze, texts
 from verl_puer.tables.vectors import CHUNK, Vocabulary, row_maxima, row_sums, scale_terms, term_matrix
 
 Features = Iterator[tuple[str, Floats]]
 
 _CODE = re.compile(r"(?=.*\d).{4,}")
+_NO_CODES = frozenset[str]()  # one object for every row without any
 MAX_CODES = 8
 
 
@@ -28,8 +30,9 @@ def compare(view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: 
     """Return one row of features for each pair."""
     chunks = (pairs.iloc[at : at + CHUNK] for at in range(0, len(pairs), CHUNK))
     with np.errstate(divide="ignore", invalid="ignore"):
-        frames = [pd.DataFrame(dict(_features(view, chunk, vocabulary, alignment))) for chunk in chunks]
-    return pd.concat(frames, ignore_index=True).astype(np.float32)
+        parts = [dict(_features(view, chunk, vocabulary, alignment)) for chunk in chunks]
+    values = np.vstack([np.array(list(part.values()), np.float32).T for part in parts])
+    return pd.DataFrame(values, columns=pd.Index(parts[0], object), copy=False)
 
 
 def _features(view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> Features:
@@ -47,6 +50,7 @@ class _Comparison:
         self.alignment = alignment
         self.whole = tuple(view.left.columns), tuple(view.right.columns)
         self.vocabulary = vocabulary
+        self.taken: dict[tuple[int, Columns, str], csr_matrix] = {}
 
     def features(self) -> Features:
         yield from _named("record", self.overlap(self.whole, "grams"), self.overlap(self.whole, "words"))
@@ -55,7 +59,7 @@ class _Comparison:
         for at, (left, right) in enumerate(self.alignment):
             columns = (left,), (right,)
             yield from _named(f"column{at}", self.spelling(columns))
-            values = number_values(self.tables[0], left), number_values(self.tables[1], right)
+            values = self.tables[0].numbers(left), self.tables[1].numbers(right)
             if values[0] is not None and values[1] is not None:
                 yield f"column{at}: difference", relative_difference(values[0][self.rows[0]], values[1][self.rows[1]])
             else:
@@ -63,20 +67,24 @@ class _Comparison:
                 yield from _named(f"column{at}", *parts)
 
     def terms(self, side: int, columns: Columns, kind: str) -> csr_matrix:
-        return term_matrix(self.tables[side], columns, kind)[self.rows[side]]
+        if (key := (side, columns, kind)) not in self.taken:
+            self.taken[key] = term_matrix(self.tables[side], columns, kind)[self.rows[side]]
+        return self.taken[key]
 
     def overlap(self, columns: tuple[Columns, Columns], kind: str) -> Features:
         """Cosine, and the share of each side's rarity that the other covers."""
         rarity = self.vocabulary.rarity[kind]
         left, right = (self.terms(side, columns[side], kind) for side in (0, 1))
-        shared, left, right = (scale_terms(terms, rarity) for terms in (left.multiply(right), left, right))
-        norms = np.sqrt(row_sums(left.power(2)) * row_sums(right.power(2)))
+        weighted = [(terms, rarity[terms.indices].astype(float)) for terms in (left.multiply(right), left, right)]
+        shared, *totals = (row_sums(terms, weights) for terms, weights in weighted)
+        dot, *squares = (row_sums(terms, weights * weights) for terms, weights in weighted)
+        norms = np.sqrt(squares[0] * squares[1])
         filled = np.where(norms > 0, 1, np.nan)
-        yield f"{kind} cosine", row_sums(shared.power(2)) / norms
-        yield f"{kind} left covered", filled * row_sums(shared) / row_sums(left)
-        yield f"{kind} right covered", filled * row_sums(shared) / row_sums(right)
+        yield f"{kind} cosine", dot / norms
+        yield f"{kind} left covered", filled * shared / totals[0]
+        yield f"{kind} right covered", filled * shared / totals[1]
         if kind == "words":
-            yield "shared rarity", filled * np.log1p(row_sums(shared))
+            yield "shared rarity", filled * np.log1p(shared)
 
     def found_anywhere(self, columns: tuple[Columns, Columns]) -> Features:
         """The share of a cell that is somewhere in the other record, since sources file things differently."""
@@ -156,10 +164,11 @@ def _squeezed(table: Table, columns: Columns) -> np.ndarray:
     return table.remember(("squeezed", columns), lambda: np.array(list(map(squeeze, texts(table, columns))), object))
 
 
-def _codes(table: Table, columns: Columns) -> list[set[str]]:
-    def find() -> list[set[str]]:
-        worded = [texts(table, (name,)) for name in columns if number_cells(table, name) is None]
+def _codes(table: Table, columns: Columns) -> list[frozenset[str]]:
+    def find() -> list[frozenset[str]]:
+        worded = [texts(table, (name,)) for name in columns if table.format(name) not in NUMBERS]
         rows = (" ".join(cells).split() for cells in zip([""] * len(table), *worded, strict=True))
-        return [set(islice(filter(_CODE.fullmatch, map(squeeze, tokens)), MAX_CODES)) for tokens in rows]
+        codes = (frozenset(islice(filter(_CODE.fullmatch, map(squeeze, tokens)), MAX_CODES)) for tokens in rows)
+        return [found or _NO_CODES for found in codes]
 
     return table.remember(("codes", columns), find)

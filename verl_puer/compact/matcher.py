@@ -13,25 +13,53 @@ from threadpoolctl import threadpool_limits
 from verl_puer.compact.classifier import MIN_MATCHES_FOR_TREES, Classifier, Matrix
 from verl_puer.compact.features import compare
 from verl_puer.compact.weighting import example_weights
-from verl_puer.compact.words import Words
+from verl_puer.compact.words import Rates, Words
 from verl_puer.roles import Floats, Pairs
 from verl_puer.tables import Table, View
 from verl_puer.tables.align import Alignment
 from verl_puer.tables.graph import SIDES
+from verl_puer.tables.table import Remembering
 from verl_puer.tables.text import fingerprints
 from verl_puer.tables.vectors import Vocabulary
+from verl_puer.workers import HERE, Workers
 
 FOLDS = 3
 MATCH_WEIGHT = 0.3  # of all matches together, against all non-matches
-CHUNK = 50_000
 
 
 @dataclass(frozen=True)
-class CompactMatcher:
+class _Model:
+    """A classifier and word rates for each fold, or one of each for all."""
+
+    alignment: Alignment
+    vocabulary: Vocabulary
+    rates: list[Rates]
+    classifiers: list[Classifier]
+
+    def features(self, view: View, pairs: pd.DataFrame, fold: int) -> Matrix:
+        compared = view.remember_pairs(
+            ("compared", self.vocabulary.digest, self.alignment),
+            pairs,
+            lambda new: compare(view, new, self.vocabulary, self.alignment).to_numpy(),
+        )
+        learned = Words.of(view, pairs, self.alignment).features(self.rates[fold], self.vocabulary)
+        return np.hstack([compared, np.array(list(learned.values()), np.float32).T])
+
+    def log_odds(self, chunk: tuple[View, pd.DataFrame]) -> Floats:
+        view, pairs = chunk
+        folds, log_odds = pairs["fold"].to_numpy(), np.zeros(len(pairs))
+        for fold in np.unique(folds).tolist():
+            log_odds[folds == fold] = self.classifiers[fold].log_odds(self.features(view, pairs[folds == fold], fold))
+        return log_odds
+
+
+@dataclass(frozen=True)
+class CompactMatcher(Remembering):
     """Each left record is judged by a model that never saw it, so a wrong pseudo-label cannot confirm itself."""
 
     alignment: Alignment
     seed: int = 0
+    workers: Workers = HERE
 
     @property
     def settings(self) -> object:
@@ -51,7 +79,10 @@ class CompactMatcher:
         seen = [frame[rows & plenty].drop_duplicates(SIDES) for rows in training]
         counts = [Words.of(view, pairs, self.alignment).count(pairs["label"].to_numpy(bool)) for pairs in seen]
 
-        features = self._features(examples, vocabulary, counts)
+        model = _Model(self.alignment, vocabulary, list(map(Rates, counts)), [])
+        groups = frame.groupby([frame["view"], folds % len(counts)]).indices
+        parts = [model.features(examples.views[at], frame.iloc[rows], fold) for (at, fold), rows in groups.items()]
+        features = np.vstack(parts)[np.argsort(np.concatenate(list(groups.values())))]
         weights = example_weights(frame)
         weights[~labels] *= weights[labels].sum() / weights[~labels].sum() / MATCH_WEIGHT
         # At this size more threads only spin, and they would make the rounding depend on the machine.
@@ -65,34 +96,21 @@ class CompactMatcher:
         return out
 
     def predict(self, model: Path, items: Pairs) -> Floats:
-        vocabulary = Vocabulary.load(model)
-        classifiers = [Classifier(**saved) for saved in json.loads((model / "classifiers.json").read_text())]
-        counts = [pd.read_parquet(model / f"words-{fold}.parquet") for fold in range(len(classifiers))]
-        folds = _folds(items.views[0].left)[items.frame["left"]] % len(classifiers)
+        loaded = self.remember_last(model, lambda: self._load(model))
+        folds = _folds(items.views[0].left)[items.frame["left"].to_numpy()] % len(loaded.classifiers)
+        pairs, numbers = items.frame[SIDES].assign(fold=folds), items.frame["view"].to_numpy()
         log_odds = np.zeros(len(items))
-        for fold, classifier in enumerate(classifiers):
-            own = np.flatnonzero(folds == fold)
-            for at in range(0, len(own), CHUNK):
-                rows = own[at : at + CHUNK]
-                chunk = Pairs(items.views, items.frame.iloc[rows])
-                log_odds[rows] = classifier.log_odds(self._features(chunk, vocabulary, counts))
+        for number, view in enumerate(items.views):
+            own = numbers == number
+            log_odds[own] = self.workers.over_pairs(_Model.log_odds, loaded, view, pairs[own])
         return expit(log_odds)
 
-    def _features(self, items: Pairs, vocabulary: Vocabulary, counts: list[pd.DataFrame]) -> Matrix:
-        frame = items.frame.assign(fold=_folds(items.views[0].left)[items.frame["left"]] % len(counts))
-        groups = frame.groupby(["view", "fold"]).indices
-        parts = []
-        for (number, fold), rows in groups.items():
-            view, pairs = items.views[number], frame.iloc[rows]
-            learned = Words.of(view, pairs, self.alignment).features(counts[fold], vocabulary)
-            parts.append(np.hstack([self._compared(view, pairs, vocabulary), learned.to_numpy()]))
-        return np.vstack(parts)[np.argsort(np.concatenate(list(groups.values())))]
-
-    def _compared(self, view: View, pairs: pd.DataFrame, vocabulary: Vocabulary) -> Matrix:
-        key = "compared", vocabulary.digest, self.alignment
-        return view.remember_pairs(key, pairs, lambda new: compare(view, new, vocabulary, self.alignment).to_numpy())
+    def _load(self, model: Path) -> _Model:
+        classifiers = [Classifier(**saved) for saved in json.loads((model / "classifiers.json").read_text())]
+        rates = [Rates(pd.read_parquet(model / f"words-{fold}.parquet")) for fold in range(len(classifiers))]
+        return _Model(self.alignment, Vocabulary.load(model), rates, classifiers)
 
 
 def _folds(table: Table) -> NDArray[np.int64]:
     """Assign rows by their words, so that a record and its copies share a fold wherever they stand."""
-    return np.array(fingerprints(table)) % FOLDS
+    return fingerprints(table) % FOLDS

@@ -36,7 +36,7 @@ class CompactSelector:
     def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
         """Run SFT, then GRPO. Only the reward weights carry over, since each round's Matcher has its own scale."""
         frame = examples.frame.assign(opinion=_second_opinion)
-        weights = Weights(**json.loads((start_from / STATE).read_text())["weights"]) if start_from else Weights()
+        weights = self.weights(start_from) if start_from else Weights()
         training, validation = frame[~frame["validation"]], frame[frame["validation"]]
         policy, weights, history = train_by_grpo(
             _cold_start(training), _lists(training), _lists(validation), weights, self.config, self.reward, self.seed
@@ -48,6 +48,9 @@ class CompactSelector:
     def predict(self, model: Path, items: Pairs) -> Floats:
         policy = json.loads((model / STATE).read_text())["policy"]
         return expit(np.einsum("ij,j->i", _features(items.frame.assign(opinion=items.frame["similarity"])), policy))
+
+    def weights(self, model: Path) -> Weights:
+        return Weights(**json.loads((model / STATE).read_text())["weights"])
 
 
 def _features(rows: pd.DataFrame) -> Floats:

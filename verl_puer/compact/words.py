@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
+from verl_puer.roles import Floats
 from verl_puer.tables import View
 from verl_puer.tables.align import Alignment, main_columns
 from verl_puer.tables.graph import SIDES
-from verl_puer.tables.vectors import Vocabulary, row_maxima, row_sums, scale_terms, term_matrix
+from verl_puer.tables.vectors import Vocabulary, row_maxima, row_sums, term_matrix
 
 # How many sightings the broader estimate is worth, when a word has few of its own.
 SMOOTHING = 2
@@ -44,37 +45,47 @@ class Words:
         }
         return pd.concat(counts, axis=1).fillna(0).sort_index()
 
-    def features(self, counts: pd.DataFrame, vocabulary: Vocabulary) -> pd.DataFrame:
-        """Weigh the words by `counts`, which must come from other records than these."""
+    def features(self, rates: "Rates", vocabulary: Vocabulary) -> dict[str, Floats]:
+        """Weigh the words by `rates`, which must come from other records than these."""
         features = {}
         for side, shared, alone in zip(SIDES, self.shared, self.alone, strict=True):
-            terms = np.unique(np.r_[shared.indices, alone.indices])
-            shared, alone = _only(shared, terms), _only(alone, terms)
-            rate, other_rate = (_share_rate(counts, kind, side, terms) for kind in ("match", "other"))
-            surprise = scale_terms(alone, -np.log1p(-rate))
-            worth = rate * vocabulary.rarity["words"][terms]
-            found = shared @ worth
+            (kept, kept_by_others), (lost, lost_by_others) = (rates.of(side, terms) for terms in (shared, alone))
+            surprise = csr_matrix((-np.log1p(-lost), alone.indices, alone.indptr), alone.shape)
+            rarity = vocabulary.rarity["words"]
+            found = row_sums(shared, kept * rarity[shared.indices])
+            missed = row_sums(alone, lost * rarity[alone.indices])
+            support = row_sums(shared, np.log(kept / kept_by_others))
+            objection = row_sums(alone, np.log((1 - lost_by_others) / (1 - lost)))
             features[f"{side} surprise"] = np.sqrt(row_sums(surprise))
             features[f"{side} greatest surprise"] = row_maxima(surprise)
-            features[f"{side} covered"] = found / np.maximum(found + alone @ worth, 1e-6)
-            features[f"{side} for"] = np.sqrt(np.maximum(shared @ np.log(rate / other_rate), 0))
-            features[f"{side} against"] = np.sqrt(np.maximum(alone @ np.log((1 - other_rate) / (1 - rate)), 0))
+            features[f"{side} covered"] = found / np.maximum(found + missed, 1e-6)
+            features[f"{side} for"] = np.sqrt(np.maximum(support, 0))
+            features[f"{side} against"] = np.sqrt(np.maximum(objection, 0))
         # A word that one record lacks may be an omission. When each lacks one, they contradict each other.
         for name, either in (("surprise", np.minimum), ("greatest surprise", np.minimum), ("covered", np.maximum)):
             features[f"both {name}"] = either(features[f"left {name}"], features[f"right {name}"])
-        return pd.DataFrame(features, dtype=np.float32).add_prefix("words: ")
+        return features
 
 
-def _only(matrix: csr_matrix, terms: NDArray[np.int32]) -> csr_matrix:
-    """Renumber the columns as places in `terms`, which is sorted and holds every one in use."""
-    return csr_matrix((matrix.data, terms.searchsorted(matrix.indices), matrix.indptr), (matrix.shape[0], len(terms)))
+class Rates:
+    """How often the other record has each word, in matches and in other pairs."""
+
+    def __init__(self, counts: pd.DataFrame) -> None:
+        self.terms = counts.index.astype(np.int32)
+        self.rates = {
+            side: np.array([_share_rates(counts, kind, side) for kind in ("match", "other")]) for side in SIDES
+        }
+
+    def of(self, side: str, words: csr_matrix) -> Floats:
+        """Return both rates for each entry of `words`."""
+        return self.rates[side][:, self.terms.get_indexer(words.indices)]
 
 
-def _share_rate(counts: pd.DataFrame, kind: str, side: str, terms: NDArray[np.int32]) -> NDArray[np.float32]:
-    """Return how often the other record has each word: leaning on both sides' counts, and those on the usual rate."""
+def _share_rates(counts: pd.DataFrame, kind: str, side: str) -> Floats:
+    """A word's rate leans on both sides' counts, and those on the usual rate, which comes last, for unseen words."""
     hits = counts[f"{kind} {side} shared"]
     seen = hits + counts[f"{kind} {side} alone"]
     usual = (hits.sum() + 1) / (seen.sum() + 2)
     both = counts.filter(like=kind)
     pooled = (both.filter(like="shared").sum(axis=1) + SMOOTHING * usual) / (both.sum(axis=1) + SMOOTHING)
-    return ((hits + SMOOTHING * pooled) / (seen + SMOOTHING)).reindex(terms, fill_value=usual).to_numpy(np.float32)
+    return np.r_[(hits + SMOOTHING * pooled) / (seen + SMOOTHING), usual]

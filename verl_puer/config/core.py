@@ -11,6 +11,9 @@ from verl_puer.config.reward import RewardConfig
 class TablesConfig:
     left_id: str | None = None  # the id columns; null finds them through the known pairs
     right_id: str | None = None
+    align: list[str] | None = None  # the columns to compare, each as left=right; null finds them
+    ignore: list[str] = field(default_factory=list)  # columns of either table that are no evidence
+    keep: list[str] = field(default_factory=list)  # columns to compare although they are constant or count up
 
 
 @dataclass
@@ -39,6 +42,7 @@ class DecisionConfig:
     calibrate: bool = True  # shift the log-odds to fit the known pairs
     cutoff: float | None = None  # null takes the probability with the best expected F1
     min_precision: float | None = None  # raises the cut-off until the estimated precision reaches this
+    cardinality: str | None = None  # such as one-to-one, which is then enforced; null estimates it and enforces nothing
 
 
 @dataclass
@@ -62,6 +66,12 @@ class CascadeConfig:
 
 
 @dataclass
+class RayConfig:
+    address: str | None = None  # a running cluster, as HOST:PORT or auto, for the sparse search and compact scoring
+    chunk_size: int = 20_000  # rows or pairs in one task
+
+
+@dataclass
 class Config:
     roles: str = "compact"  # or "llm"
     seed: int = 0
@@ -72,4 +82,5 @@ class Config:
     decision: DecisionConfig = field(default_factory=DecisionConfig)
     compact: CompactConfig = field(default_factory=CompactConfig)
     cascade: CascadeConfig = field(default_factory=CascadeConfig)
+    ray: RayConfig = field(default_factory=RayConfig)
     llm: LlmConfig = field(default_factory=LlmConfig)

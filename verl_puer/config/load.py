@@ -1,5 +1,6 @@
 """Builds a Config from a preset or YAML file and `key=value` overrides."""
 
+import csv
 import difflib
 import os
 from collections.abc import Iterator, Sequence
@@ -34,15 +35,13 @@ def load_config(source: str | os.PathLike[str] = "compact", overrides: Sequence[
         for place in overrides:
             if "=" not in place:
                 raise ConfigError(f"Cannot read {place!r}: write a setting as key=value, such as blocker.neighbors=30.")
-            # `min_precision=0.95` is the one setting that an analyst needs, so it has a short form.
-            dotted = f"decision.{place}" if place.startswith("min_precision=") else place
-            merged = OmegaConf.merge(merged, OmegaConf.from_dotlist([dotted]))
+            merged = OmegaConf.merge(merged, _override(place))
         config = cast(Config, OmegaConf.to_object(merged))
     except (ConfigKeyError, ConfigAttributeError) as error:
         raise ConfigError(f"{place}: {_unknown(str(error.full_key))}") from error
     except OmegaConfBaseException as error:
         raise ConfigError(f"{place}: bad value for {error.full_key}. {str(error).splitlines()[0]}") from error
-    except (yaml.YAMLError, TypeError) as error:
+    except (yaml.YAMLError, csv.Error, TypeError) as error:
         raise ConfigError(f"{place}: cannot read the value. {error}") from error
     check_ranges(config)
     return config
@@ -51,6 +50,21 @@ def load_config(source: str | os.PathLike[str] = "compact", overrides: Sequence[
 def to_yaml(config: Config) -> str:
     """Return every setting, in a form that `load_config` reads back."""
     return OmegaConf.to_yaml(OmegaConf.structured(config))
+
+
+def _override(text: str) -> DictConfig:
+    key, _, value = text.partition("=")
+    # These are the settings that an analyst needs, so they have a short form.
+    key = f"decision.{key}" if key in ("min_precision", "cardinality", "cutoff") else key
+    section, _, name = key.partition(".")
+    if section != "tables" or value == "null":
+        return OmegaConf.from_dotlist([f"{key}={value}"])
+    # A column's name is text, even if YAML would read `no`, `010` or `#` as something else.
+    if name not in ("align", "ignore", "keep"):
+        return OmegaConf.create({section: {name: value}})
+    listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+    names = [cell.strip() for row in csv.reader([listed], skipinitialspace=True) for cell in row]
+    return OmegaConf.create({section: {name: names}})
 
 
 def _layers(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> Iterator[tuple[Path, DictConfig]]:

@@ -1,6 +1,7 @@
 """Refuses settings of the right type that make no sense."""
 
 import math
+import re
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
@@ -8,12 +9,18 @@ from typing import Any
 from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
 
-_RANGES: list[tuple[str, Callable[[Any], bool], str]] = [
+_RANGES: list[tuple[str, Callable[[Any], object], str]] = [
     ("'compact' or 'llm'", lambda value: value in ("compact", "llm"), "roles"),
+    (
+        "one-to-one, one-to-many, many-to-one or many-to-many",
+        re.compile("(one|many)-to-(one|many)").fullmatch,
+        "decision.cardinality",
+    ),
     (
         "1 or more",
         lambda value: value >= 1,
-        "blocker.batch_size blocker.growth workflow.rounds workflow.max_negatives compact.steps compact.batch_size",
+        "blocker.batch_size blocker.growth blocker.sample_rows ray.chunk_size "
+        "workflow.rounds workflow.max_negatives compact.steps compact.batch_size",
     ),
     (
         "2 or more",

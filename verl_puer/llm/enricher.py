@@ -19,6 +19,7 @@ from verl_puer.llm.tokens import Tokens
 from verl_puer.prompts import enrichment as prompts
 from verl_puer.roles import SCRATCH, Pairs
 from verl_puer.tables import Record, Table, View
+from verl_puer.tables.formats import TEXT
 
 STATE = "enricher.json"
 CACHE = "answers"
@@ -58,7 +59,10 @@ class LlmEnricher:
         reader = _Reader(view, Summariser.load(model), self.config.max_prompt_tokens)
         tuned = self.backbone.model(model if state["lessons"] else None)
         found = self._impute(tuned, _pairs(items.frame), attributes, reader, AnswerCache(model / CACHE))
-        return [View(_extend(view.left, 0, one, attributes), _extend(view.right, 1, one, attributes)) for one in found]
+        return [
+            View(_extend(view.left, 0, one, attributes), _extend(view.right, 1, one, attributes), view.single)
+            for one in found
+        ]
 
     def _vote(self, pairs: Sequence[Group], reader: "_Reader", cache: AnswerCache) -> Counter[str]:
         most = self.config.max_attributes
@@ -182,4 +186,6 @@ def _extend(table: Table, side: int, values: Values, attributes: Sequence[str]) 
     for name in attributes:
         cells = enumerate(columns.get(name, [""] * len(table)))
         columns[name] = [cell or values.get((side, row), {}).get(name, "") for row, cell in cells]
-    return Table(table.ids, pd.DataFrame(columns))
+    # An added column is text, so that it is read alike however few rows are enriched.
+    formats = {name: table.format(name) if name in table.columns else TEXT for name in columns}
+    return Table(table.ids, pd.DataFrame(columns), formats)

@@ -53,7 +53,7 @@ class LlmSelector:
         training = self._sample([one for one in lists if not held_out[one.rows[0]]], labels, limit)
         validation = self._sample([one for one in lists if held_out[one.rows[0]]], labels, limit and -(-limit // 4))
         if start_from:
-            start, weights = self._model(start_from).base, RewardState.load(start_from).weights
+            start, weights = self._model(start_from).base, self.weights(start_from)
         else:
             start, weights = str(self._cold_start(training, labels, out)), Weights()
 
@@ -88,6 +88,9 @@ class LlmSelector:
                 else:
                     votes[one.rows] += picked
         return votes / self.config.samples
+
+    def weights(self, model: Path) -> Weights:
+        return RewardState.load(model).weights if self.config.fine_tune else Weights()
 
     def _model(self, folder: Path) -> Model:
         return Model(str(folder.absolute() / WHOLE_MODEL)) if self.config.fine_tune else self.backbone.model()

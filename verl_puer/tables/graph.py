@@ -25,7 +25,12 @@ def among(pairs: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
 
 def union(*frames: pd.DataFrame) -> pd.DataFrame:
     """Return each pair once, as the first frame that holds it has it."""
-    return pd.concat(frames).drop_duplicates(SIDES, ignore_index=True)
+    pairs = pd.concat(frames, ignore_index=True)
+    return pairs[~keys(pairs).duplicated()].reset_index(drop=True)
+
+
+def mirrored(pairs: pd.DataFrame) -> pd.DataFrame:
+    return pairs.assign(left=pairs["right"], right=pairs["left"])
 
 
 def look_up(pairs: pd.DataFrame, source: pd.DataFrame, column: str) -> NDArray[np.float64]:
@@ -33,8 +38,9 @@ def look_up(pairs: pd.DataFrame, source: pd.DataFrame, column: str) -> NDArray[n
     return pd.Series(source[column].to_numpy(np.float64), keys(source)).reindex(keys(pairs)).to_numpy(copy=True)
 
 
-def entities(matches: pd.DataFrame, left_size: int, right_size: int) -> list[NDArray[np.int64]]:
-    """Number the rows of both tables so that records connected by `matches` share a number."""
-    size = left_size + right_size
-    edges = coo_matrix((np.ones(len(matches)), (matches["left"], matches["right"] + left_size)), shape=(size, size))
-    return np.split(connected_components(edges, directed=False)[1].astype(np.int64), [left_size])
+def entities(matches: pd.DataFrame, left_size: int, right_size: int | None) -> list[NDArray[np.int64]]:
+    """Number each side's rows so that those connected by `matches` share a number. One table has no `right_size`."""
+    size, offset = (left_size, 0) if right_size is None else (left_size + right_size, left_size)
+    edges = coo_matrix((np.ones(len(matches)), (matches["left"], matches["right"] + offset)), shape=(size, size))
+    numbers = connected_components(edges, directed=False)[1].astype(np.int64)
+    return [numbers[:left_size], numbers[offset:]]

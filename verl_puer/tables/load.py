@@ -1,110 +1,96 @@
-"""Turns the three inputs of a run into two tables and their labels."""
+"""Turns the inputs of a run into its tables and labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from verl_puer.errors import InputError
+from verl_puer.config.core import TablesConfig
+from verl_puer.errors import ConfigError, InputError
 from verl_puer.tables.align import Alignment, align
+from verl_puer.tables.columns import cleaned, why_ignored
+from verl_puer.tables.graph import SIDES, no_pairs, union
+from verl_puer.tables.grid import Sheet
+from verl_puer.tables.ids import id_column, row_ids
 from verl_puer.tables.pairs import PairList
-from verl_puer.tables.sheet import Sheet, Source, read_sheet
+from verl_puer.tables.sheet import Source, read_sheet
 from verl_puer.tables.table import Table, View
 from verl_puer.tables.text import fingerprints
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a run sees."""
+    """What a run sees. A deduplication has one entry in each list, and a match has two."""
 
     view: View
-    labels: pd.DataFrame  # left, right, label
-    id_columns: tuple[str, str]
+    given: pd.DataFrame  # the known pairs: left, right, label
     alignment: Alignment
+    id_columns: list[str]
+    ignored: list[dict[str, str]]  # why, by column
+    originals: list[pd.DataFrame]  # every cell as read, in the table's order, indexed by its place in the file
+    answers: pd.DataFrame = field(default_factory=lambda: no_pairs().assign(label=0))  # from a review
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        """All that the user has said."""
+        return self.view.both_ways(union(self.given, self.answers))
 
 
-def load_inputs(
-    left: Source, right: Source, known: Source, *, left_id: str | None = None, right_id: str | None = None
-) -> Inputs:
-    """Read and check the inputs. An id column that is not named is found through the known pairs."""
-    sheets = read_sheet(left, "left table"), read_sheet(right, "right table")
+def load_inputs(left: Source, right: Source | None, known: Source, config: TablesConfig | None = None) -> Inputs:
+    """Read and check the inputs. With no `right`, the left table is to be deduplicated."""
+    config, single = config or TablesConfig(), right is None
+    sources = {"table": left} if right is None else {"left table": left, "right table": right}
+    sheets = [read_table(source, name) for name, source in sources.items()]
     pairs = PairList(read_sheet(known, "known pairs"))
-    left_id = _id_column(sheets[0], left_id, pairs, side=0)
-    right_id = _id_column(sheets[1], right_id, pairs, side=1)
-    view = View(_table(sheets[0], left_id), _table(sheets[1], right_id))
-    labels = _distinct(pairs.labelled(view), pairs.sheet)
-    return Inputs(view, labels, (left_id, right_id), align(view, labels[labels["label"] == 1]))
+    _check_names(sheets, config)
+    chosen = config.left_id, config.right_id
+    columns = [id_column(sheet, chosen[at], pairs, (0, 1) if single else (at,)) for at, sheet in enumerate(sheets)]
+    parts = [_table(*each, config) for each in zip(sheets, columns, row_ids(sheets, columns, pairs), strict=True)]
+    tables, ignored, originals = map(list, zip(*parts, strict=True))
+    view = View(tables[0], tables[-1], single)
+    given = _distinct(view.without_self(view.oriented(pairs.labelled(view))), pairs.sheet)
+    return Inputs(view, given, align(view, given[given["label"] == 1], config.align), columns, ignored, originals)
 
 
-def _names(sheet: Sheet) -> list[str]:
-    """Return the header, with blank and repeated names told apart by their position."""
-    names = [name.strip() for name in sheet.rows[0]]
-    return [
-        name if name and name not in names[:at] else f"{name or 'column'} ({at + 1})" for at, name in enumerate(names)
-    ]
-
-
-def _id_column(sheet: Sheet, chosen: str | None, pairs: PairList, side: int) -> str:
-    names, setting = _names(sheet), f"tables.{('left', 'right')[side]}_id"
+def read_table(source: Source, name: str) -> Sheet:
+    sheet = read_sheet(source, name)
     if len(sheet.rows) < 2:
         raise InputError(f"{sheet.name} is empty: it has a header but no rows.")
-    if chosen is not None:
-        if chosen not in names:
-            raise InputError(f"{sheet.name} has no column {chosen!r}. Set {setting} to one of: {', '.join(names)}.")
-        return chosen
+    return sheet
 
-    own, other = pairs.ids(side), pairs.ids(1 - side)
 
-    def merit(name: str) -> tuple[int, int, bool, int]:
-        at = names.index(name)
-        cells = {row[at].strip() for row in sheet.rows[1:]} - {""}
-        # The other side's ids count only where nothing else does, so that swapped columns get their own message.
-        found = len(cells & own)
-        return found, 0 if found else len(cells & other), name.lower() == "id", len(cells)
+def _check_names(sheets: list[Sheet], config: TablesConfig) -> None:
+    names = dict.fromkeys(name for sheet in sheets for name in sheet.header)
+    for setting, listed in ("ignore", config.ignore), ("keep", config.keep):
+        if unknown := [name for name in listed if name not in names]:
+            raise ConfigError(f"tables.{setting}: there is no column {unknown[0]!r}. There are: {', '.join(names)}.")
 
-    best = max(names, key=merit)
-    if not any(merit(best)[:3]):
-        if len(pairs.sheet.rows) == 1:
-            raise InputError(f"{pairs.sheet.name} holds no pairs of these tables. List one per line, below the header.")
+
+def _table(
+    sheet: Sheet, id_name: str, ids: list[str], config: TablesConfig
+) -> tuple[Table, dict[str, str], pd.DataFrame]:
+    original = pd.DataFrame(sheet.rows[1:], columns=sheet.header, dtype=object)
+    columns = {name: cleaned(original[name].tolist()) for name in original.columns if name != id_name}
+    ignored = {name: why for name, cells in columns.items() if (why := why_ignored(name, cells, config))}
+    if len(ignored) == len(columns):
+        causes = "".join(f" {name!r} is ignored ({why})." for name, why in list(ignored.items())[:5])
         raise InputError(
-            f"No column of {sheet.name} holds the ids in {pairs.sheet.name}, such as "
-            f"{pairs.sheet.rows[-1][side]!r}. Check the known pairs, or name the id column with {setting}=NAME."
+            f"{sheet.name} has nothing to compare beside its ids.{causes} Add a column that tells rows apart."
         )
-    return best
-
-
-def _table(sheet: Sheet, id_column: str) -> Table:
-    frame = pd.DataFrame(sheet.rows[1:], columns=_names(sheet), dtype=object)
-    ids = frame.pop(id_column).tolist()
-    _check_ids(ids, sheet)
-    fields = frame.map(str.strip)
-    fields = fields.loc[:, (fields != "").any()]
-    if fields.columns.empty:
-        raise InputError(f"{sheet.name} has nothing to compare: every column but {id_column!r} is missing or blank.")
+    table = Table(ids, pd.DataFrame({name: columns[name] for name in columns if name not in ignored}, dtype=object))
     # Rows are ordered by their content, so that neither ids nor the file's order can reach a model.
-    keys = fingerprints(Table(ids, fields))
-    order = sorted(range(len(ids)), key=keys.__getitem__)
-    return Table([ids[row] for row in order], fields.iloc[order].reset_index(drop=True))
-
-
-def _check_ids(ids: list[str], sheet: Sheet) -> None:
-    seen: dict[str, int] = {}
-    for row, id_ in enumerate(map(str.strip, ids), 1):
-        if not id_:
-            raise InputError(f"{sheet.name}, {sheet.place(row)}: the id is blank. Give every row an id.")
-        if (first := seen.setdefault(id_, row)) != row:
-            raise InputError(
-                f"{sheet.name}: the id {id_!r} is repeated, on {sheet.place(first)} and {sheet.place(row)}. "
-                "Give every row its own id."
-            )
+    order = fingerprints(table).argsort(kind="stable")
+    if id_name not in original:
+        original.insert(0, id_name, ids)
+    return table.take(order.tolist()), ignored, original.iloc[order]
 
 
 def _distinct(labels: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
-    labels = labels.drop_duplicates().sort_values(["left", "right"], kind="stable")
-    torn = labels.index[labels.duplicated(["left", "right"], keep=False)]
+    labels = labels.drop_duplicates().sort_values(SIDES, kind="stable")
+    torn = labels.index[labels.duplicated(SIDES, keep=False)]
     if len(torn):
         raise InputError(
             f"{sheet.name}: {sheet.place(torn[0])} and {sheet.place(torn[1])} give one pair opposite labels. Keep one."
         )
     if not labels["label"].any():
-        raise InputError(f"{sheet.name} holds no match: every label is 0. List some pairs that do match.")
+        raise InputError(f"{sheet.name} holds no match of two different rows. List some pairs that do match.")
     return labels.reset_index(drop=True)

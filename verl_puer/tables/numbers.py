@@ -1,4 +1,4 @@
-"""Columns of numbers, however they are spelled: `1299.5`, `$1,299.50` and `1.299,50 €` are one value."""
+"""Numbers, however they are spelled: `1299.5`, `$1,299.50` and `1.299,50 €` are one value."""
 
 import re
 from decimal import Decimal
@@ -6,10 +6,18 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from verl_puer.tables.table import Table
+MAX_LENGTH = 80
+_CURRENCY = "USD|EUR|GBP|CHF|CAD|AUD|JPY|CNY|INR|SEK|NOK|DKK|PLN"
+_DECORATION = re.compile(f"[$€£¥₹\\s\u00a0\u202f'\u2019]|^(?:{_CURRENCY})|(?:{_CURRENCY})$", re.IGNORECASE)
 
-MIN_NUMERIC_SHARE = 0.8
-_DECORATION = "[$€£¥₹\\s\u00a0\u202f'\u2019]"
+
+def _pattern(point: str, group: str) -> re.Pattern[str]:
+    whole = rf"[0-9]{{1,30}}|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{3}}){{1,9}}"
+    # An exponent needs its sign, since 12E5 is more likely a code.
+    return re.compile(rf"-?(?:{whole})(?:[{point}][0-9]+)?(?:[eE][-+][0-9]{{1,2}})?")
+
+
+_MARKS = [(_pattern(point, group), point, group) for point, group in ((".", ","), (",", "."))]
 
 
 def plain_number(number: str) -> str:
@@ -18,37 +26,22 @@ def plain_number(number: str) -> str:
     return f"{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".rstrip(".")
 
 
-def number_cells(table: Table, column: str) -> list[str | None] | None:
-    """Return each cell's number in one spelling (None where it is not one), or None if the column is not numbers."""
-
-    def parse() -> list[str | None] | None:
-        cells = table.fields[column].astype(str).str.replace(_DECORATION, "", regex=True)
-        # The whole column settles which mark is the decimal one. If it cannot, the point is.
-        readings = [(cells.str.fullmatch(_pattern(*marks)), marks) for marks in ((".", ","), (",", "."))]
-        valid, (point, group) = max(readings, key=lambda reading: reading[0].sum())
-        if not valid.any() or valid.sum() < MIN_NUMERIC_SHARE * (cells != "").sum():
-            return None
-        cells = cells.str.replace(group, "", regex=False).str.replace(point, ".", regex=False)
-        return [
-            "-" * cell.startswith("-") + plain_number(f"{Decimal(cell.lstrip('-')):f}") if is_number else None
-            for cell, is_number in zip(cells.tolist(), valid.tolist(), strict=True)
-        ]
-
-    return table.remember(("number cells", column), parse)
-
-
-def number_values(table: Table, column: str) -> NDArray[np.float64] | None:
-    """Return a column of numbers as floats, with NaN for a blank."""
-    cells = number_cells(table, column)
-    return None if cells is None else table.remember(("values", column), lambda: np.array(cells, float))
+def read_number(cell: str) -> tuple[str | None, str | None]:
+    """Return a cell's value in one spelling: read with a decimal point, and read with a decimal comma."""
+    if len(cell) > MAX_LENGTH:
+        return None, None
+    if cell.isascii() and cell.isdigit() and len(cell) <= 30:
+        return (plain_number(cell),) * 2
+    bare = _DECORATION.sub("", cell)
+    with_point, with_comma = (
+        "-" * bare.startswith("-")
+        + plain_number(f"{Decimal(bare.lstrip('-').replace(group, '').replace(point, '.')):f}")
+        if pattern.fullmatch(bare)
+        else None
+        for pattern, point, group in _MARKS
+    )
+    return with_point, with_comma
 
 
 def relative_difference(left: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.abs(left - right) / np.maximum(np.maximum(np.abs(left), np.abs(right)), 1e-12)
-
-
-def _pattern(point: str, group: str) -> str:
-    point, group = re.escape(point), re.escape(group)
-    whole = rf"[0-9]{{1,30}}|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}}){{1,9}}"
-    # An exponent needs its sign, since 12E5 is more likely a code.
-    return rf"-?(?:{whole})(?:{point}[0-9]+)?(?:[eE][-+][0-9]{{1,2}})?"

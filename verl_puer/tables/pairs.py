@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from verl_puer.errors import InputError
-from verl_puer.tables.graph import union
-from verl_puer.tables.sheet import Sheet, Source, read_sheet
+from verl_puer.tables.graph import SIDES, union
+from verl_puer.tables.grid import Sheet
+from verl_puer.tables.sheet import Source, read_sheet
 from verl_puer.tables.table import View
 
 LABELS = {"1": 1, "1.0": 1, "yes": 1, "y": 1, "true": 1, "match": 1}
@@ -31,22 +32,25 @@ class PairList:
 
     def locate(self, view: View) -> pd.DataFrame:
         """Return the pairs in their order, as row positions `left` and `right`, indexed by their row in the sheet."""
-        left, right = ({id_.strip(): row for row, id_ in enumerate(table.ids)} for table in (view.left, view.right))
-        pairs = {at: (row[0].strip(), row[1].strip()) for at, row in enumerate(self.sheet.rows)}
-        if self.sheet.unit == "row" or not (pairs[0][0] in left or pairs[0][1] in right):
+        pairs = {at: (view.left.row_of(row[0]), view.right.row_of(row[1])) for at, row in enumerate(self.sheet.rows)}
+        if self.sheet.headed or pairs[0] == (None, None):
             del pairs[0]
         if not pairs:
             raise InputError(f"{self.sheet.name} holds no pairs. List one per line: the left id, then the right id.")
         for at, pair in pairs.items():
-            for side, id_, rows in zip(("left", "right"), pair, (left, right), strict=True):
-                if id_ not in rows:
-                    swapped = all(a in right and b in left for a, b in pairs.values())
-                    fix = "The two columns look swapped: the left id comes first." if swapped else "Correct or drop it."
-                    raise InputError(
-                        f"{self.sheet.name}, {self.sheet.place(at)}: the id {id_!r} is not in the {side} table. {fix}"
-                    )
-        positions = [(left[a], right[b]) for a, b in pairs.values()]
-        return pd.DataFrame(positions, columns=["left", "right"], index=list(pairs))
+            if None in pair:
+                raise self._missing(view, at, pair.index(None), list(pairs))
+        return pd.DataFrame(list(pairs.values()), columns=SIDES, index=list(pairs))
+
+    def _missing(self, view: View, at: int, side: int, data_rows: list[int]) -> InputError:
+        rows, fix = self.sheet.rows, "Correct or drop it."
+        id_ = rows[at][side].strip()
+        if all(None not in (view.right.row_of(rows[row][0]), view.left.row_of(rows[row][1])) for row in data_rows):
+            fix = "The two columns look swapped: the left id comes first."
+        elif id_ and (padded := [own for own in view.tables[side].ids if own.lstrip("0") == id_.lstrip("0")]):
+            fix = f"It has {padded[0]!r}, so leading zeros were lost. Save the ids as text."
+        table = "the table" if view.single else f"the {SIDES[side]} table"
+        return InputError(f"{self.sheet.name}, {self.sheet.place(at)}: the id {id_!r} is not in {table}. {fix}")
 
     def labelled(self, view: View, *, required: bool = False) -> pd.DataFrame:
         """Return the located pairs with their `label`, which is 1 where the sheet has no label column."""
@@ -76,4 +80,4 @@ class PairList:
 def read_gold(source: Source, view: View) -> pd.DataFrame:
     """Return each true match of a gold list once, as row positions."""
     pairs = PairList(read_sheet(source, "gold pairs")).labelled(view)
-    return union(pairs[pairs["label"] == 1])
+    return view.once(union(pairs[pairs["label"] == 1]))

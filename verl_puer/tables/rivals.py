@@ -19,12 +19,19 @@ UNIQUE_RATIO = 0.75
 def best_rival(pairs: pd.DataFrame, field: pd.DataFrame, side: str) -> NDArray[np.float64]:
     """Return the best `score` that each pair's record on `side` has in `field`, leaving out the pair itself."""
     owners, scores, asked = field[side].to_numpy(), field["score"].to_numpy(), pairs[side].to_numpy()
-    best, second = np.full((2, 1 + max(owners.max(initial=0), asked.max(initial=0))), NO_RIVAL)
-    np.maximum.at(best, owners, scores)
+    best = best_scores(field, side, 1 + max(owners.max(initial=0), asked.max(initial=0)))
+    second = np.full(len(best), NO_RIVAL)
     leaders = np.flatnonzero(scores == best[owners])
     leaders = leaders[np.unique(owners[leaders], return_index=True)[1]]
     np.maximum.at(second, np.delete(owners, leaders), np.delete(scores, leaders))
     return np.where(among(pairs, field.iloc[leaders]), second[asked], best[asked])
+
+
+def best_scores(field: pd.DataFrame, side: str, rows: int) -> NDArray[np.float64]:
+    """Return the best `score` of each of a table's rows."""
+    best = np.full(rows, NO_RIVAL)
+    np.maximum.at(best, field[side].to_numpy(), field["score"].to_numpy())
+    return best
 
 
 def with_rivals(pairs: pd.DataFrame, field: pd.DataFrame) -> pd.DataFrame:
@@ -44,6 +51,12 @@ class Cardinality:
         matches = scored[among(scored, known)]
         leads = [matches["score"].to_numpy() - best_rival(matches, scored, side) for side in SIDES]
         left, right = (float(np.heaviside(lead, 0.5).sum()) / len(known) for lead in leads)
+        return cls(left, right)
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """The reverse of `name`."""
+        right, left = (float(part == "one") for part in name.split("-to-"))
         return cls(left, right)
 
     def share(self, side: str) -> float:

@@ -2,14 +2,15 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+from functools import partial
 from hashlib import blake2b
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from verl_puer.tables.dates import date_cells
-from verl_puer.tables.numbers import number_cells, plain_number
+from verl_puer.tables.numbers import plain_number
 from verl_puer.tables.table import Record, Table, View
 
 # Only this much of a cell is compared, so that one huge cell cannot dominate time or memory.
@@ -29,44 +30,51 @@ def serialise(record: Record) -> str:
 
 def normalise(cell: str) -> str:
     """Drop case, accents and width, which sources vary freely."""
-    return _ACCENTS.sub("", unicodedata.normalize("NFKD", cell[:MAX_CELL_CHARACTERS])).casefold()
+    cell = cell[:MAX_CELL_CHARACTERS]
+    return cell.lower() if cell.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", cell)).casefold()
 
 
 def texts(table: Table, columns: tuple[str, ...]) -> list[str]:
     """Return each row's normalised text in these columns."""
+    if len(columns) > 1:
+        return list(map(" ".join, zip(*(texts(table, (name,)) for name in columns), strict=True)))
 
-    def join() -> list[str]:
-        if len(columns) == 1:
-            cells = table.columns[columns[0]]
-            spelled = date_cells(table, columns[0]) or number_cells(table, columns[0]) or [None] * len(cells)
-            return [normalise(value or cell) for cell, value in zip(cells, spelled, strict=True)]
-        return [" ".join(cells) for cells in zip(*(texts(table, (name,)) for name in columns), strict=True)]
+    def spell() -> list[str]:
+        cells = zip(table.columns[columns[0]], table.values(columns[0]), strict=True)
+        return [value or normalise(cell) for cell, value in cells]
 
-    return table.remember(("texts", columns), join)
+    return table.remember(("texts", columns), spell)
 
 
-def fingerprints(table: Table) -> list[int]:
+def fingerprints(table: Table) -> NDArray[np.int64]:
     """Return a hash of each row's words, which ids, the order of rows and columns, and spelling do not affect."""
-    rows = (" ".join(sorted(text.split())).encode() for text in texts(table, tuple(table.columns)))
-    return table.remember(
-        "fingerprints", lambda: [int.from_bytes(blake2b(row, digest_size=7).digest()) for row in rows]
-    )
+
+    def compute() -> NDArray[np.int64]:
+        return _hashes(" ".join(sorted(text.split())) for text in texts(table, tuple(table.columns)))
+
+    return table.remember("fingerprints", compute)
 
 
 def blank_rows(table: Table) -> NDArray[np.bool_]:
     """Return which rows hold no letter or digit."""
-    return np.array([not _WORD.search(row) for row in texts(table, tuple(table.columns))], bool)
+    return table.remember(
+        "blank", lambda: np.array([not _WORD.search(row) for row in texts(table, tuple(table.columns))], bool)
+    )
 
 
 def are_copies(view: View, pairs: pd.DataFrame) -> NDArray[np.bool_]:
     """Return which pairs hold the same cells, in any order of columns."""
 
-    def cells(table: Table) -> list[list[str]]:
+    def cells(table: Table) -> NDArray[np.int64]:
         rows = zip(*(texts(table, (name,)) for name in table.columns), strict=True)
-        return [sorted(" ".join(cell.split()) for cell in row if squeeze(cell)) for row in rows]
+        return _hashes("\n".join(sorted(" ".join(cell.split()) for cell in row if squeeze(cell))) for row in rows)
 
-    left, right = cells(view.left), cells(view.right)
-    return np.array([left[a] == right[b] for a, b in zip(pairs["left"], pairs["right"], strict=True)], bool)
+    left, right = (table.remember("cells", partial(cells, table)) for table in view.tables)
+    return left[pairs["left"]] == right[pairs["right"]]
+
+
+def _hashes(rows: Iterable[str]) -> NDArray[np.int64]:
+    return np.array([int.from_bytes(blake2b(row.encode(), digest_size=7).digest()) for row in rows], np.int64)
 
 
 def squeeze(text: str) -> str:

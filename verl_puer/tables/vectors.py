@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import blake2b
+from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, vstack
 from sklearn.feature_extraction import FeatureHasher
-from sklearn.preprocessing import normalize
 
 from verl_puer.tables import text
 from verl_puer.tables.table import Table, View
@@ -21,6 +21,7 @@ from verl_puer.tables.table import Table, View
 DIMENSIONS = 2**21
 TERMS = {"grams": text.grams, "words": text.words, "numbers": text.numbers}
 CHUNK = 10_000
+BUILD_CHUNK = 200_000
 
 
 def hash_terms(rows: Iterable[dict[str, float]]) -> csr_matrix:
@@ -33,23 +34,39 @@ def term_matrix(table: Table, columns: tuple[str, ...], kind: str) -> csr_matrix
 
     def build() -> csr_matrix:
         if len(columns) > 1:
-            matrix = sum(term_matrix(table, (name,), kind) for name in columns)
+            # By halves, so that a wide table's terms are not copied once for each column.
+            parts = [term_matrix(table, (name,), kind) for name in columns]
+            while len(parts) > 1:
+                parts = [sum(parts[at + 1 : at + 2], parts[at]) for at in range(0, len(parts), 2)]
+            matrix = parts[0]
         else:
-            # Tokens repeat far more than rows do, so each distinct one is split only once.
-            tokens: dict[str, int] = {"": 0}
-            rows = [
-                [tokens.setdefault(token, len(tokens)) for token in row.split()] for row in text.texts(table, columns)
-            ]
-            starts = np.cumsum([0, *map(len, rows)])
-            held = [token for row in rows for token in row]
-            by_row = csr_matrix((np.ones(len(held), np.float32), held, starts), shape=(len(rows), len(tokens)))
-            matrix = by_row @ hash_terms(dict.fromkeys(TERMS[kind](token), 1.0) for token in tokens)
-        matrix = csr_matrix(matrix)
-        matrix.sort_indices()
-        matrix.data[:] = 1
+            rows = text.texts(table, columns)
+            chunks = [_split(rows[at : at + BUILD_CHUNK], kind) for at in range(0, len(rows), BUILD_CHUNK)]
+            matrix = chunks[0] if len(chunks) == 1 else vstack(chunks, format="csr")
+        matrix.data = _ones(1 << int(matrix.nnz).bit_length())[: matrix.nnz]
         return matrix
 
     return table.remember(("terms", columns, kind), build)
+
+
+@cache
+def _ones(size: int) -> NDArray[np.float32]:
+    """Matrices of about one size share their ones, which would otherwise be half of their memory."""
+    ones = np.ones(size, np.float32)
+    ones.flags.writeable = False
+    return ones
+
+
+def _split(rows: list[str], kind: str) -> csr_matrix:
+    # Tokens repeat far more than rows do, so each distinct one is split only once.
+    tokens: dict[str, int] = {"": 0}
+    held = [[tokens.setdefault(token, len(tokens)) for token in row.split()] for row in rows]
+    terms = hash_terms(dict.fromkeys(TERMS[kind](token), 1.0) for token in tokens)
+    terms = terms[np.fromiter(chain.from_iterable(held), np.int32)]
+    starts = terms.indptr[np.cumsum([0, *map(len, held)])]
+    matrix = csr_matrix((terms.data, terms.indices, starts), shape=(len(rows), DIMENSIONS))
+    matrix.sum_duplicates()
+    return matrix
 
 
 def scale_terms(matrix: csr_matrix, weights: NDArray[np.float32]) -> csr_matrix:
@@ -59,7 +76,9 @@ def scale_terms(matrix: csr_matrix, weights: NDArray[np.float32]) -> csr_matrix:
 
 def unit_rows(matrix: csr_matrix) -> csr_matrix:
     """Scale each row to length 1. A blank row stays zero, so it resembles nothing."""
-    return normalize(matrix)
+    lengths = np.sqrt(row_sums(matrix, matrix.data.astype(float) ** 2))
+    data = (matrix.data / np.repeat(np.maximum(lengths, 1e-30), np.diff(matrix.indptr))).astype(matrix.dtype)
+    return csr_matrix((data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def row_dots(left: csr_matrix, right: csr_matrix) -> NDArray[np.float64]:
@@ -67,16 +86,21 @@ def row_dots(left: csr_matrix, right: csr_matrix) -> NDArray[np.float64]:
     return row_sums(left.multiply(right))
 
 
-def row_sums(matrix: csr_matrix) -> NDArray[np.float64]:
-    """Return each row's sum, as a flat array."""
-    return np.asarray(matrix.sum(axis=1), dtype=np.float64).ravel()
+def row_sums(matrix: csr_matrix, values: NDArray[Any] | None = None) -> NDArray[np.float64]:
+    """Return each row's sum: of its entries, or of `values` in their places."""
+    return _by_row(np.add, matrix, matrix.data if values is None else values)
 
 
 def row_maxima(matrix: csr_matrix) -> NDArray[np.float64]:
     """Return each row's greatest value, or 0 for an empty row."""
-    greatest = np.zeros(matrix.shape[0])
-    np.maximum.at(greatest, np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr)), matrix.data.astype(float))
-    return greatest
+    return _by_row(np.maximum, matrix, matrix.data)
+
+
+def _by_row(reduce: np.ufunc, matrix: csr_matrix, values: NDArray[Any]) -> NDArray[np.float64]:
+    starts, result = matrix.indptr[:-1], np.zeros(matrix.shape[0])
+    filled = starts < matrix.indptr[1:]
+    result[filled] = reduce.reduceat(values.astype(float, copy=False), starts[filled])
+    return result
 
 
 def pair_dots(left: csr_matrix, right: csr_matrix, pairs: pd.DataFrame) -> NDArray[np.float64]:
@@ -98,8 +122,9 @@ class Vocabulary:
         def count() -> "Vocabulary":
             parts = []
             for kind in TERMS:
-                held = [term_matrix(table, tuple(table.columns), kind).indices for table in (view.left, view.right)]
-                records = np.bincount(np.concatenate(held))
+                records = np.zeros(DIMENSIONS, np.int64)
+                for table in view.tables:
+                    np.add.at(records, term_matrix(table, tuple(table.columns), kind).indices, 1)
                 terms = np.flatnonzero(records)
                 parts.append(pd.DataFrame({"kind": kind, "term": terms, "records": records[terms]}))
             return cls(pd.concat(parts, ignore_index=True), len(view.left) + len(view.right))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from scipy.special import expit
 
+from verl_puer.reward import Weights
 from verl_puer.roles import Floats, Pairs
 from verl_puer.tables import View
 
@@ -36,3 +37,6 @@ class NoSelector(_Untrained):
 
     def predict(self, model: Path, items: Pairs) -> Floats:
         return expit(items.frame["score"].to_numpy())
+
+    def weights(self, model: Path) -> Weights:
+        return Weights()

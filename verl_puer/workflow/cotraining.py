@@ -3,20 +3,22 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from verl_puer.config.core import Config, WorkflowConfig
-from verl_puer.roles import Floats, Pairs, Roles
+from verl_puer.roles import Floats, Pairs, Roles, Rows
 from verl_puer.tables import View
-from verl_puer.tables.graph import SIDES, among, look_up, union
+from verl_puer.tables.graph import SIDES, among, entities, look_up, union
 from verl_puer.tables.rivals import Cardinality, with_rivals
 from verl_puer.workflow import labels as d_train
+from verl_puer.workflow.asking import ask, promising
 from verl_puer.workflow.decision import combine
-from verl_puer.workflow.fitted import Fitted, ask, promising
+from verl_puer.workflow.fitted import Fitted
 from verl_puer.workflow.lists import repeat_in_views, split_into_lists, training_lists
-from verl_puer.workflow.pointers import Window, windows
+from verl_puer.workflow.pointers import Window, needed_depth, windows
 from verl_puer.workflow.prior import NoPrior
 from verl_puer.workflow.stages import Stages, prune
 from verl_puer.workflow.views import load_views, save_views
@@ -29,14 +31,25 @@ class Workflow:
     roles: Roles
     config: Config
     stages: Stages
-    view: View
-    labels: pd.DataFrame  # what the user gave: left, right, label
     prior: NoPrior
     name: str = ""  # put before the stages' names
 
+    view: View = field(init=False)
+    labels: pd.DataFrame = field(init=False)  # what the user said: left, right, label, origin
+    rows: Rows | None = field(init=False)  # the left rows that the rounds see, if not all
     views: list[View] = field(init=False)
     models: dict[str, Path] = field(init=False, default_factory=dict)
     step: str = field(init=False, default="")
+
+    def __post_init__(self) -> None:
+        inputs, sample = self.prior.inputs, self.config.blocker.sample_rows
+        self.view, self.rows = inputs.view, None
+        self.labels = self.view.both_ways(
+            union(inputs.given.assign(origin="known"), inputs.answers.assign(origin="reviewed"))
+        )
+        if len(self.view.left) > sample:
+            drawn = np.random.default_rng(self.config.seed).choice(len(self.view.left), sample, replace=False)
+            self.rows = np.union1d(drawn, self.labels["left"])
 
     def run(self) -> Path:
         """Return the folder of the saved `Fitted`."""
@@ -55,7 +68,7 @@ class Workflow:
                 confirmed = self.pseudo_labels()
             if number == 1 or config.workflow.keep_confirmed:
                 self.fit("blocker", d_train.in_views(self.matches(confirmed), len(self.views)))
-            retrieved = self.retrieve(confirmed)
+            retrieved = self.retrieve(confirmed, self.rows)
             candidates = retrieved[~retrieved["grown"]]
             cardinality = cardinality or self.prior.cardinality(candidates.assign(score=candidates["similarity"]))
             negatives = self.propose_negatives(candidates, confirmed, window, cardinality)
@@ -74,9 +87,12 @@ class Workflow:
             if config.workflow.cotraining:
                 confirmed = self.pseudo_labels(self.confirm(scored, window, cardinality))
                 self.train_matcher(confirmed, negatives, "matcher-continued")
-            rounds.append({**asdict(window), "negatives": len(negatives), "confirmed": len(confirmed)})
+            counts = {"negatives": len(self.view.once(negatives)), "confirmed": len(self.view.once(confirmed))}
+            rounds.append({**asdict(window), **counts, **asdict(roles.selector.weights(self.models["selector"]))})
 
         self.step = "final-"
+        if self.rows is not None:
+            retrieved = self.retrieve(confirmed, None, needed_depth(scored))
         rows = self.select(self.score(retrieved), views=1)
         self.stages.depend_on(config.decision)
         return self.stages.run(
@@ -85,7 +101,9 @@ class Workflow:
 
     def enrich(self) -> None:
         def make_views(out: Path) -> Path:
-            neighbours = self.roles.blocker.retrieve(None, self.view).sort_values("rank", kind="stable")
+            # An LLM that reads every candidate in the end needs every row enriched.
+            rows = None if self.config.roles == "llm" and not self.config.cascade.enabled else self.rows
+            neighbours = self.roles.blocker.retrieve(None, self.view, rows).sort_values("rank", kind="stable")
             items = union(known[SIDES], self.prior.required(), neighbours.loc[self.prior.reads(neighbours), SIDES])
             views = self.roles.enricher.predict(self.models["enricher"], Pairs([self.view], items.assign(view=0)))
             return save_views(views, self.view, out)
@@ -97,11 +115,11 @@ class Workflow:
         self.models["views"] = self.stages.run(f"{self.name}enrich", make_views)
         self.views = load_views(self.models["views"], self.view)
 
-    def retrieve(self, confirmed: pd.DataFrame) -> pd.DataFrame:
+    def retrieve(self, confirmed: pd.DataFrame, rows: Rows | None, depth: int | None = None) -> pd.DataFrame:
         """Return fresh candidates. Labelled and required pairs are among them, with no rank if they were missed."""
 
         def compute() -> pd.DataFrame:
-            found = self.roles.blocker.retrieve(self.models["blocker"], self.views[0])
+            found = self.roles.blocker.retrieve(self.models["blocker"], self.views[0], rows, depth)
             wanted = union(self.labels[SIDES], confirmed[SIDES], self.prior.required())
             missed = wanted[~among(wanted, found)]
             similarity = self.roles.blocker.predict(self.models["blocker"], Pairs(self.views, missed.assign(view=0)))
@@ -116,6 +134,10 @@ class Workflow:
         config = self.config
         pool = union(candidates, d_train.strangers(self.view, candidates, window, config.seed))
         pool = self.prior.trainable(pool[self.prior.allows(pool, label=0)])
+        if self.view.single:
+            # Two duplicates of one row are duplicates of each other.
+            entity = entities(self.matches(confirmed), len(self.view.left), None)[0]
+            pool = pool[entity[pool["left"]] != entity[pool["right"]]]
         negatives = d_train.propose_negatives(
             pool, self.matches(confirmed), window, cardinality, config.workflow, config.seed
         )
@@ -124,13 +146,13 @@ class Workflow:
     def check(self, negatives: pd.DataFrame, matches: pd.DataFrame) -> pd.DataFrame:
         """After the warm-up, the Matcher must agree with a negative."""
         pairs = union(negatives[~negatives["sure"]], matches)[[*SIDES, "similarity"]]
-        scored = self.frame("check", lambda: pairs.assign(score=self.ask("matcher", pairs.assign(view=0))))
+        scored = self.frame("check", lambda: pairs.assign(score=self.judge(pairs)))
         negatives = negatives.assign(score=look_up(negatives, scored, "score"))
         return d_train.check(negatives, look_up(matches, scored, "score"))
 
     def train_matcher(self, confirmed: pd.DataFrame, negatives: pd.DataFrame, stage: str) -> pd.DataFrame:
         examples = d_train.training_examples(self.prior.trainable(self.labels), confirmed, negatives)
-        self.fit("matcher", d_train.in_views(examples, len(self.views)), stage)
+        self.fit("matcher", d_train.in_views(self.view.once(examples), len(self.views)), stage)
         return examples
 
     def confirm(self, scored: pd.DataFrame, window: Window, cardinality: Cardinality) -> pd.DataFrame:
@@ -146,10 +168,15 @@ class Workflow:
             agreed &= rows["rank"] <= window.start
         return rows.loc[agreed & self.prior.allows(rows, label=1), SIDES].assign(origin="confirmed")
 
-    def decide(self, rows: pd.DataFrame, rounds: list[dict[str, int]]) -> Fitted:
+    def decide(self, rows: pd.DataFrame, rounds: list[dict[str, Any]]) -> Fitted:
+        view = self.view
+        rows = view.symmetric(rows, "picked")
         rows, decision = self.prior.conclude(rows, combine(rows, self.config.decision.selector_weight))
-        rows["probability"] = decision.settle(rows, rows["probability"].to_numpy(), self.view)
-        columns = [*SIDES, "similarity", "rank", "grown", "score", "probability"]
+        rows["probability"] = decision.settle(rows, rows["probability"].to_numpy(), view)
+        said, undecided = self.labels[self.labels["label"] == 1], view.once(rows[~among(rows, self.labels)])
+        found = view.both_ways(undecided[decision.accept(undecided, said, view)])
+        rows["match"] = among(rows, found) | among(rows, said)
+        columns = [*SIDES, "similarity", "rank", "grown", "score", "probability", "match"]
         return Fitted(self.models, decision, rows[columns], rounds)
 
     def score(self, candidates: pd.DataFrame) -> pd.DataFrame:
@@ -157,7 +184,7 @@ class Workflow:
 
         def compute() -> pd.DataFrame:
             score, read = self.prior.log_odds(candidates), self.prior.reads(candidates)
-            score[read] = self.ask("matcher", candidates[read].assign(view=0))
+            score[read] = self.judge(candidates[read])
             return candidates.assign(score=score)
 
         return self.frame("score", compute)
@@ -175,18 +202,24 @@ class Workflow:
 
     def pseudo_labels(self, *found: pd.DataFrame) -> pd.DataFrame:
         """Return the matches to train on beside the known ones: the prior's, and those `found`."""
-        pairs = union(*found, self.prior.confident())
+        pairs = self.view.once(union(*found, self.prior.confident()))
         pairs = self.prior.trainable(pairs[~among(pairs, self.labels)])
-        return pairs.sample(min(len(pairs), self.config.workflow.max_confirmed), random_state=self.config.seed)
+        count = min(len(pairs), self.config.workflow.max_confirmed)
+        return self.view.both_ways(pairs.sample(count, random_state=self.config.seed))
 
     def matches(self, confirmed: pd.DataFrame) -> pd.DataFrame:
-        return union(self.prior.trainable(self.prior.known).assign(origin="known"), confirmed.assign(label=1))
+        return union(self.prior.trainable(self.labels[self.labels["label"] == 1]), confirmed.assign(label=1))
 
     def fit(self, role: str, examples: pd.DataFrame, stage: str | None = None) -> None:
         name, earlier = f"{self.name}{self.step}{stage or role}", self.models.get(role)
         self.models[role] = self.stages.fit(name, getattr(self.roles, role), Pairs(self.views, examples), earlier)
         if earlier and role != "matcher" and self.config.workflow.prune:
             prune(earlier)
+
+    def judge(self, pairs: pd.DataFrame) -> Floats:
+        """Return the Matcher's log-odds. In a deduplication, it reads a pair and its mirror image once."""
+        asked = self.view.once(pairs).assign(view=0)
+        return look_up(self.view.oriented(pairs), asked.assign(score=self.ask("matcher", asked)), "score")
 
     def ask(self, role: str, items: pd.DataFrame) -> Floats:
         return ask(getattr(self.roles, role), self.models[role], Pairs(self.views, items))

@@ -1,16 +1,20 @@
 """The final decision: from the Matcher's and the Selector's evidence to a probability and a cut-off."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from itertools import repeat
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import expit, logit, softmax
 
 from verl_puer.roles import Floats
 from verl_puer.tables import View
 from verl_puer.tables.rivals import Cardinality
 from verl_puer.tables.text import are_copies, blank_rows
+from verl_puer.workflow.verdict import Verdict
 
 MAX_LOG_ODDS = 15.0
 # What is expected before the known pairs are seen. Pseudo-labels are the clear cases, so a model trained on them is
@@ -65,8 +69,34 @@ class Decision:
     selector_weight: float
     calibration: Calibration
     cutoff: float
-    trust: float | None = None  # in a cascade: the second pass's weight, from 0 to 1
+    enforced: bool = False  # a record on a unique side gets one match at most
+    # These three are a cascade's.
+    verdict: Verdict | None = None
     pairs_in_scope: int | None = None
+    reach: float = 0.0  # how far from the cut-off its scope went, in log-odds
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        parts: dict[str, Any] = {"cardinality": Cardinality, "calibration": Calibration, "verdict": Verdict}
+        return cls(**saved | {name: kind(**saved[name]) for name, kind in parts.items() if saved[name]})
+
+    def accept(self, pairs: pd.DataFrame, held: pd.DataFrame, view: View) -> NDArray[np.bool_]:
+        """Return which pairs match. Where that is enforced, the likeliest take the records that `held` leaves free."""
+        probability = pairs["probability"].to_numpy()
+        accepted = probability >= self.cutoff
+        if not (self.enforced and (sides := self.cardinality.unique_sides)):
+            return accepted
+
+        def records(frame: pd.DataFrame) -> Iterator[tuple[tuple[str, int], ...]]:
+            return zip(*(zip(repeat("" if view.single else side), frame[side].tolist()) for side in sides), strict=True)
+
+        taken = {record for pair in records(held) for record in pair}
+        order = np.flatnonzero(accepted)[np.argsort(-probability[accepted], kind="stable")]
+        for at, pair in zip(order, records(pairs.iloc[order]), strict=True):
+            accepted[at] = taken.isdisjoint(pair)
+            if accepted[at]:
+                taken.update(pair)
+        return accepted
 
     def settle(self, pairs: pd.DataFrame, probability: Floats, view: View) -> Floats:
         """Overrule the models where their examples cannot have taught them: on exact copies and on blank records."""

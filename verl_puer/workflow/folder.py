@@ -1,5 +1,6 @@
 """The run folder: who may write in it, and how a result is published without destroying an earlier one."""
 
+import filecmp
 import json
 import shutil
 from collections.abc import Iterator
@@ -14,14 +15,17 @@ from verl_puer.errors import InputError
 
 FORMAT_VERSION = 1
 MARKER = ".puer"
-# In the order of writing: the summary comes last, and names the stages that the rest came from.
-MATCHES, CONFIG, SUMMARY = RESULT = "matches.csv", "config.yaml", "summary.json"
+MATCHES, CLUSTERS, WORKBOOK, REPORT = "matches.csv", "clusters.csv", "matches.xlsx", "report.html"
+UNMATCHED, UNMATCHED_SINGLE = ("unmatched_left.csv", "unmatched_right.csv"), "unmatched.csv"
+CONFIG, SUMMARY, ANSWERS = "config.yaml", "summary.json", "answers.jsonl"
+# In the order of publishing: the summary comes last, and names the stages that the rest came from.
+RESULT = MATCHES, CLUSTERS, *UNMATCHED, UNMATCHED_SINGLE, WORKBOOK, REPORT, CONFIG, SUMMARY
 
 
 @contextmanager
 def claim(root: Path) -> Iterator[None]:
     """Hold the folder for one run. A folder with someone else's files under our names is refused."""
-    taken = [name for name in (*RESULT, "stages", "work", "earlier") if (root / name).exists()]
+    taken = [name for name in (*RESULT, ANSWERS, "stages", "work", "earlier") if (root / name).exists()]
     if taken and not (root / MARKER).exists() and not any((root / "stages").glob("inputs-*")):
         raise InputError(f"{root} is not a run folder, but holds {taken[0]}. Choose another folder for the output.")
     lock = FileLock(root / MARKER / "lock", timeout=0)
@@ -40,26 +44,49 @@ def claim(root: Path) -> Iterator[None]:
         lock.release()
 
 
-def publish(root: Path, matches: str, config: str, summary: dict[str, Any]) -> Path | None:
-    """Write the result. If the folder holds a different one, copy that under `earlier/` and return where."""
-    summary_text = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2, ensure_ascii=False) + "\n"
-    new = {name: text.encode() for name, text in zip(RESULT, (matches, config, summary_text), strict=True)}
-    present = [root / name for name in RESULT if (root / name).exists()]
-    kept = None
-    if any(path.read_bytes() != new[path.name] for path in present):
-        kept = next(path for number in count(1) if not (path := root / "earlier" / str(number)).exists())
-        kept.mkdir(parents=True)
-        for path in present:
-            shutil.copy2(path, kept)
-    for name, data in new.items():
-        write_atomically(root / name, data)
-    return kept
+def draft(root: Path, name: str) -> Path:
+    """Return an empty folder to write in before anything is moved into place."""
+    folder = root / "work" / name
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def publish(root: Path, result: Path) -> Path | None:
+    """Move the files of `result` into place. If that would lose others, keep them under `earlier/` and return where."""
+    number = next(number for number in count(1) if not (root / "earlier" / str(number)).exists())
+    kept, last = (root / "earlier" / str(at) for at in (number, number - 1))
+    present = [name for name in RESULT if (root / name).exists()]
+    # After a kill midway, some files are new already, and the rest were kept a moment before.
+    lost = [name for name in present if not _same(root / name, result / name)]
+    resumed = _same(root / SUMMARY, last / SUMMARY) and all(_same(root / name, last / name) for name in lost)
+    if lost and not resumed:
+        copy = draft(root, "earlier")
+        for name in present:
+            shutil.copy2(root / name, copy)
+        kept.parent.mkdir(exist_ok=True)
+        copy.rename(kept)
+    for name in RESULT:
+        if (result / name).exists():
+            (result / name).replace(root / name)
+        else:
+            (root / name).unlink(missing_ok=True)
+    result.rmdir()
+    return kept if lost and not resumed else None
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(data)
-    partial.replace(path)
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2, ensure_ascii=False)
+    (folder / SUMMARY).write_bytes(f"{text}\n".encode())
 
 
 def read_summary(root: Path) -> dict[str, Any]:
@@ -73,3 +100,7 @@ def read_summary(root: Path) -> dict[str, Any]:
     if version != FORMAT_VERSION:
         raise InputError(f"{root} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade verl-puer.")
     return summary
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and filecmp.cmp(one, other, shallow=False)

@@ -26,7 +26,7 @@ def strangers(view: View, candidates: pd.DataFrame, window: Window, seed: int) -
     pairs = pd.DataFrame(
         {"left": rng.integers(len(view.left), size=wanted), "right": rng.integers(len(view.right), size=wanted)}
     )
-    return pairs[~among(pairs, candidates)].drop_duplicates().assign(similarity=0.0, rank=window.end)
+    return view.without_self(pairs[~among(pairs, candidates)]).drop_duplicates().assign(similarity=0.0, rank=window.end)
 
 
 def propose_negatives(
@@ -84,7 +84,7 @@ def limit_negatives(negatives: pd.DataFrame, count: int, seed: int) -> pd.DataFr
 
 def training_examples(labels: pd.DataFrame, confirmed: pd.DataFrame, negatives: pd.DataFrame) -> pd.DataFrame:
     """Return each pair once, with its `label` and `origin`. What the user gave overrules what was inferred."""
-    parts = labels.assign(origin="known"), confirmed.assign(label=1), negatives.assign(label=0)
+    parts = labels, confirmed.assign(label=1), negatives.assign(label=0)
     examples = union(*(part[[*SIDES, "label", "origin"]] for part in parts))
     if examples["label"].all():
         raise InputError(

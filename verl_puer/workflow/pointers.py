@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import pandas as pd
+
+MIN_DEPTH, KEPT_SHARE = 4, 0.998
+
 
 @dataclass(frozen=True)
 class Window:
@@ -19,3 +23,9 @@ def windows(neighbors: int, step: int, rounds: int) -> list[Window]:
     """
     most = (neighbors - 2) // (2 * step) if step else 0
     return [Window(1 + step * min(number, most), neighbors - step * min(number, most)) for number in range(rounds)]
+
+
+def needed_depth(scored: pd.DataFrame) -> int:
+    """Return how long a list must be to hold nearly every pair that the Matcher accepts in a sample."""
+    ranks = scored.loc[scored["score"] > 0, "rank"].dropna()
+    return max(int(ranks.quantile(KEPT_SHARE)) + 1 if len(ranks) else 0, MIN_DEPTH)

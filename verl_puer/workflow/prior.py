@@ -1,6 +1,7 @@
 """What a pass of the workflow starts from: nothing, or an earlier pass's scores and a scope (the cascade)."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import expit, logit
 from verl_puer.config.core import CascadeConfig, DecisionConfig
 from verl_puer.roles import Floats
 from verl_puer.tables.graph import SIDES, among, look_up, no_pairs, union
+from verl_puer.tables.load import Inputs
 from verl_puer.tables.rivals import Cardinality
 from verl_puer.workflow.decision import Calibration, Decision, best_cutoff, log_odds
 from verl_puer.workflow.quality import cutoff_for_precision
@@ -28,8 +30,14 @@ RIVALS_PER_PAIR = 3
 class NoPrior:
     """A first pass reads every candidate, and has only the known matches to go on."""
 
-    known: pd.DataFrame
+    inputs: Inputs
     config: DecisionConfig
+
+    @cached_property
+    def known(self) -> pd.DataFrame:
+        """The matches that the user gave. Unlike a review's answers, they are taken as a sample of all matches."""
+        given = self.inputs.given
+        return self.inputs.view.both_ways(given[given["label"] == 1])
 
     def confident(self) -> pd.DataFrame:
         """Return the matches that are pseudo-labels from the start."""
@@ -54,15 +62,18 @@ class NoPrior:
         return np.ones(len(pairs), bool)
 
     def cardinality(self, scored: pd.DataFrame) -> Cardinality:
-        return Cardinality.estimate(scored, self.known)
+        named = self.config.cardinality
+        return Cardinality.named(named) if named else Cardinality.estimate(scored, self.known)
 
     def calibration(self, rows: pd.DataFrame, evidence: Floats) -> Calibration:
-        return Calibration.fit(evidence, evidence[among(rows, self.known)]) if self.config.calibrate else Calibration()
+        if not self.config.calibrate:
+            return Calibration()
+        return Calibration.fit(evidence, evidence[among(rows, self.inputs.view.once(self.known))])
 
     def cutoff(self, scores: pd.DataFrame, usual: float) -> float:
         """Return the cut-off that the user asked for, if any."""
         if self.config.min_precision:
-            predicted = scores.loc[~among(scores, self.known), "probability"].to_numpy()
+            predicted = scores.loc[~among(scores, self.inputs.labels), "probability"].to_numpy()
             return max(cutoff_for_precision(predicted, self.config.min_precision), usual)
         return self.config.cutoff or usual
 
@@ -71,7 +82,8 @@ class NoPrior:
         calibration = self.calibration(rows, evidence)
         scores = rows.assign(probability=calibration.probability(evidence))
         cutoff = self.cutoff(scores, best_cutoff(scores["probability"].to_numpy()))
-        return scores, Decision(self.cardinality(rows), self.config.selector_weight, calibration, cutoff)
+        enforced = self.config.cardinality is not None
+        return scores, Decision(self.cardinality(rows), self.config.selector_weight, calibration, cutoff, enforced)
 
 
 @dataclass(frozen=True)
@@ -88,26 +100,27 @@ class Prior(NoPrior):
         cls,
         scores: pd.DataFrame,
         decision: Decision,
-        labels: pd.DataFrame,
+        inputs: Inputs,
         config: DecisionConfig,
         cascade: CascadeConfig,
         seed: int,
     ) -> Self:
         """Choose the scope and the probes from an earlier pass's result."""
-        known = labels[labels["label"] == 1]
+        view, known, labels = inputs.view, inputs.given[inputs.given["label"] == 1], inputs.labels
         lefts = known["left"].drop_duplicates()
         held = known[known["left"].isin(lefts.sample(int(cascade.held_out * len(lefts)), random_state=seed))]
         rest = scores[~among(scores, labels)].sort_values("score", ascending=False, kind="stable")
         # A rival that the earlier pass accepts may well be a match, and so may one on the side with more matches.
         side = max(SIDES, key=decision.cardinality.share)
         rivals = rest[(rest["probability"] < decision.cutoff) & rest[side].isin(held[side])]
-        probes = union(held, rivals.groupby(side).head(RIVALS_PER_PAIR)[SIDES].assign(label=0))
+        probes = view.both_ways(union(held, rivals.groupby(side).head(RIVALS_PER_PAIR)[SIDES].assign(label=0)))
 
         doubt = np.abs(logit(rest["probability"]) - logit(decision.cutoff))
         budget = int(np.ceil(cascade.pairs_per_record * scores[SIDES].nunique().min()))
-        return cls(
-            known, config, scores, decision, rest.loc[doubt[doubt < REACH].nsmallest(budget).index, SIDES], probes
-        )
+        doubt = doubt[doubt < REACH].nsmallest(budget)
+        reach = float(doubt.to_numpy().max(initial=0))
+        scope = view.both_ways(rest.loc[doubt.index, SIDES])
+        return cls(inputs, config, scores, replace(decision, reach=reach), scope, probes)
 
     def confident(self) -> pd.DataFrame:
         sure = (self.scores["probability"] >= max(CONFIDENT, self.decision.cutoff)) & ~among(self.scores, self.scope)
@@ -140,13 +153,14 @@ class Prior(NoPrior):
 
     def conclude(self, rows: pd.DataFrame, evidence: Floats) -> tuple[pd.DataFrame, Decision]:
         read = rows.assign(evidence=evidence)
-        verdict = Verdict.fit(look_up(self.probes, read, "evidence"), self.probes["label"].to_numpy(bool))
+        probes = self.inputs.view.once(self.probes)
+        verdict = Verdict.fit(look_up(probes, read, "evidence"), probes["label"].to_numpy(bool))
         scores, in_scope = self.scores.copy(), among(self.scores, self.scope)
         if verdict.trust:
             change = verdict.change(look_up(scores[in_scope], read, "evidence"))
             scores.loc[in_scope, "probability"] = expit(logit(scores.loc[in_scope, "probability"]) + change)
         cutoff = self.cutoff(scores, self.decision.cutoff)
-        return scores, replace(self.decision, cutoff=cutoff, trust=verdict.trust, pairs_in_scope=len(self.scope))
+        return scores, replace(self.decision, cutoff=cutoff, verdict=verdict, pairs_in_scope=len(self.scope))
 
     def _probability(self, pairs: pd.DataFrame) -> Floats:
         return np.nan_to_num(look_up(pairs, self.scores, "probability"))

@@ -1,0 +1,87 @@
+"""Matches new rows with a run's saved models."""
+
+import numpy as np
+import pandas as pd
+
+from verl_puer.api.result import in_order, overruled
+from verl_puer.errors import InputError
+from verl_puer.tables import View
+from verl_puer.tables.arrivals import Arrivals
+from verl_puer.tables.graph import SIDES, keys, no_pairs, union
+from verl_puer.tables.load import Inputs, read_table
+from verl_puer.tables.sheet import Source
+from verl_puer.workflow.judge import Judge
+
+COLUMNS = [*SIDES, "probability", "known"]
+
+
+def predict(judge: Judge, inputs: Inputs, left: Source | None, right: Source | None) -> pd.DataFrame:
+    """Return the matches between these tables, as in `matches.csv`. A side that is left out is the run's own."""
+    view, fitted = inputs.view, judge.passes[-1].fitted
+    if left is None and right is None:
+        raise InputError("Give the new rows, as --left, --right or both.")
+    if view.single and left is not None and right is not None:
+        raise InputError("This run deduplicated one table. Give its new rows as --left alone.")
+    sources = (right if left is None else left, None) if view.single else (left, right)
+    given = {
+        side: Arrivals.read(
+            read_table(source, f"new {SIDES[side]} rows"),
+            view.tables[side],
+            inputs.id_columns[side],
+            single=view.single,
+        )
+        for side, source in enumerate(sources)
+        if source is not None
+    }
+    replaced = [given[side].replaced if side in given else np.zeros(0, np.int64) for side in (0, 1)]
+    replaced = [replaced[0]] * 2 if view.single else replaced
+
+    def current(pairs: pd.DataFrame) -> pd.DataFrame:
+        if not any(map(len, replaced)):
+            return pairs
+        return pairs[~(pairs["left"].isin(replaced[0]) | pairs["right"].isin(replaced[1]))]
+
+    def asked(pairs: pd.DataFrame) -> pd.DataFrame:
+        for side, arrivals in given.items():
+            pairs = pairs[np.isin(pairs[SIDES[side]].to_numpy(), arrivals.places)]
+        return pairs
+
+    held, found = current(fitted.matches), []
+    if len(stored := asked(held)):
+        found.append(overruled(stored, inputs.labels)[COLUMNS])
+    new_left, new_right = (given[side].new if side in given else view.tables[side] for side in (0, 1))
+    new = View(new_left, new_right)
+    if len(pairs := current(_candidates(judge, view, new, [side for side in given if len(given[side].new)]))):
+        pairs = asked(judge.without(replaced).judge(pairs, new))
+        found.append(pairs[fitted.decision.accept(pairs, held, view)].assign(known=False)[COLUMNS])
+    matches = pd.concat(found, ignore_index=True) if found else no_pairs().assign(probability=0.0, known=False)
+    return _as_given(matches, view, given, fitted.decision.cardinality.unique_sides * fitted.decision.enforced)
+
+
+def _candidates(judge: Judge, view: View, new: View, sides: list[int]) -> pd.DataFrame:
+    """Return the nearest stored rows of each new row, and the nearest new rows of the other side."""
+    first, found = judge.passes[0], []
+    for side, among_new in ((side, among_new) for side in sides for among_new in range(len(sides))):
+        is_new = [at == side or bool(among_new) for at in (0, 1)]
+        left, right = ((new if is_new[at] else view).tables[at] for at in (0, 1))
+        pairs = first.roles.blocker.nearest(first.fitted.models["blocker"], View(left, right), side)
+        found.append(
+            pairs.assign(**{SIDES[at]: pairs[SIDES[at]] + len(view.tables[at]) for at in (0, 1) if is_new[at]})
+        )
+    return found[0] if len(found) == 1 else union(no_pairs().assign(similarity=0.0), *found)
+
+
+def _as_given(matches: pd.DataFrame, view: View, given: dict[int, Arrivals], unique: list[str]) -> pd.DataFrame:
+    """Name each row by the id that it was given with."""
+    if view.single:
+        # Two given rows that were both in the run would be listed from either end.
+        matches = matches[~keys(view.oriented(matches)).duplicated()]
+    for side, arrivals in given.items():
+        rows = pd.DataFrame({SIDES[side]: arrivals.places, "row": np.arange(len(arrivals.places))})
+        matches = matches.merge(rows)
+        matches[SIDES[side]] = matches.pop("row")
+    for name in unique:
+        # Copies of one stored row share its answer, but only one of them can have its partner.
+        matches = matches[matches["known"] | ~matches.duplicated(name)]
+    left, right = (given[side].table if side in given else view.tables[side] for side in (0, 1))
+    return in_order(matches, View(left, right)).reset_index(drop=True)

@@ -1,0 +1,41 @@
+"""What the review page reads and changes."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from verl_puer.api.run import Run
+from verl_puer.report.records import cards, layout
+from verl_puer.report.server import ReviewServer
+from verl_puer.workflow.answers import read_answers
+
+BATCH = 50
+
+
+@dataclass
+class Review:
+    run: Run
+
+    def state(self) -> dict[str, Any]:
+        run, answers = self.run, read_answers(self.run.folder, self.run.inputs).query("label >= 0")
+        # The probability is left out, since it would sway the answer.
+        asked = run.questions(BATCH)[["left_id", "right_id"]]
+        return {
+            "fields": layout(run.inputs),
+            "pairs": cards(run.view, asked.to_dict("records")),
+            "answered": len(answers),
+            "unused": len(answers) - len(answers.merge(run.inputs.labels)),
+            "matches": run.summary["counts"]["matches"],
+        }
+
+    def answer(self, left_id: str, right_id: str, answer: str) -> None:
+        self.run.answer(left_id, right_id, answer)
+
+    def refit(self) -> None:
+        # Another command may have written a newer result in the folder.
+        self.run = Run.load(self.run.folder).refit(progress=True)
+
+
+def review_server(folder: str | os.PathLike[str], port: int = 0) -> ReviewServer:
+    """Return a server of the review page, listening on loopback. Port 0 takes any free one."""
+    return ReviewServer(Review(Run.load(folder)), port)

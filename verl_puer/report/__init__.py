@@ -1,0 +1,1 @@
+"""What a person reads: the report, the workbook and the review page."""

@@ -1,0 +1,65 @@
+"""The matches side by side, and the unmatched rows, as a workbook in which every cell is text."""
+
+import io
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
+
+# A spreadsheet is slow well before its own limit, and the CSV files hold every row.
+MAX_ROWS = 100_000
+MAX_CELL_CHARACTERS = 32_767  # Excel's limit
+
+
+def render_workbook(
+    matches: pd.DataFrame, originals: list[pd.DataFrame], unmatched: list[pd.DataFrame], scratch: Path
+) -> bytes:
+    """Return the XLSX file. `matches` has each pair's rows of `originals` in `left` and `right`."""
+    shown = matches.head(MAX_ROWS)
+    records = [
+        original.iloc[shown[side]].add_prefix(f"{side}: ").reset_index(drop=True)
+        for side, original in (("left", originals[0]), ("right", originals[-1]))
+    ]
+    sheets = {"Matches": (pd.concat([shown[["probability", "source"]].astype(str), *records], axis=1), len(matches))}
+    titles = ["Unmatched"] if len(unmatched) == 1 else ["Unmatched left", "Unmatched right"]
+    sheets |= {title: (rows.head(MAX_ROWS), len(rows)) for title, rows in zip(titles, unmatched, strict=True)}
+    file = io.BytesIO()
+    with TemporaryDirectory(dir=scratch) as folder:
+        book = Workbook(file, {"constant_memory": True, "tmpdir": folder})
+        # With a fixed date, the same result is the same file.
+        book.set_properties({"created": datetime(2000, 1, 1)})
+        for title, (rows, total) in sheets.items():
+            _write(book, title, rows, total)
+        try:
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+    return file.getvalue()
+
+
+def _write(book: Workbook, title: str, rows: pd.DataFrame, total: int) -> None:
+    sheet, text = book.add_worksheet(title), book.add_format({"num_format": "@"})
+    bold = book.add_format({"num_format": "@", "bold": True, "bottom": 1})
+    lines = [list(rows.columns), *rows.to_numpy(object).tolist()]
+    for at, column in enumerate(zip(*lines[:100], strict=True)):
+        sheet.set_column(at, at, min(max(map(len, column)) + 3, 60), text)
+    sheet.freeze_panes(1, 0)
+    sheet.autofilter(0, 0, len(rows), len(rows.columns) - 1)
+    if total > len(rows):
+        lines.append([f"{total - len(rows):,} more rows are in the run's CSV files."])
+    for number, cells in enumerate(lines):
+        for at, cell in enumerate(cells):
+            if cell:
+                _write_text(sheet, number, at, cell[:MAX_CELL_CHARACTERS], text if number else bold)
+
+
+def _write_text(sheet: Any, row: int, column: int, cell: str, style: Any) -> None:
+    # XlsxWriter takes such a string for its own markup, and would copy it into the file unescaped.
+    if cell.startswith("<r>") and cell.endswith("</r>"):
+        sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:], style)
+    else:
+        sheet.write_string(row, column, cell, style)

@@ -1,0 +1,69 @@
+"""Reading XLSX workbooks."""
+
+import io
+import warnings
+import zipfile
+from typing import Any
+
+from verl_puer.errors import InputError
+from verl_puer.tables.grid import Sheet, check_width, filled, is_blank
+from verl_puer.tables.typed import cell_text
+
+MAX_EXPANDED_BYTES = 500_000_000
+MAX_CELLS = 50_000_000  # blank ones included, since a single far cell stands for all those before it
+
+Rows = dict[int, list[str]]
+
+
+def read_workbook(data: bytes, name: str, wanted: str) -> Sheet:
+    """Read the sheet named `wanted`, or else the one sheet that holds a table."""
+    try:
+        sheets = _read(data, name, wanted)
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
+        raise InputError(
+            f"Cannot read {name} as a workbook ({error}). Save it again as XLSX, with no password."
+        ) from error
+    tables = [title for title, rows in sheets.items() if sum(filled(row) > 1 for row in rows.values()) > 1]
+    if len(tables) > 1:
+        raise InputError(f"{name} has tables on several sheets: {', '.join(tables)}. Name one: '{name}#{tables[0]}'.")
+    rows = sheets[tables[0]] if tables else max(sheets.values(), key=len, default={})
+    width = max(map(len, rows.values()), default=0)
+    return Sheet.below_title(name, [row + [""] * (width - len(row)) for row in rows.values()], list(rows), "row", "")
+
+
+def _read(data: bytes, name: str, wanted: str) -> dict[str, Rows]:
+    from openpyxl import load_workbook
+
+    if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_EXPANDED_BYTES:
+        raise InputError(f"{name} expands to over {MAX_EXPANDED_BYTES // 10**6} MB. Save the table as CSV or Parquet.")
+    with warnings.catch_warnings():
+        # It warns of styles and extensions that it would lose in saving.
+        warnings.simplefilter("ignore")
+        sheets = load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False).worksheets
+        chosen = [sheet for sheet in sheets if (sheet.title == wanted if wanted else sheet.sheet_state == "visible")]
+        if wanted and not chosen:
+            raise InputError(f"{name} has no sheet {wanted!r}. It has: {', '.join(sheet.title for sheet in sheets)}.")
+        return {sheet.title: _rows(sheet, name) for sheet in chosen}
+
+
+def _rows(sheet: Any, name: str) -> Rows:
+    # Some programs record the wrong size, which would cut rows off.
+    sheet.reset_dimensions()
+    rows, seen = {}, 0
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        last = max((at for at, cell in enumerate(cells, 1) if cell.value is not None), default=0)
+        check_width(name, last)
+        if (seen := seen + max(len(cells), 10)) > MAX_CELLS:
+            raise InputError(f"{name} spans over {MAX_CELLS:,} cells. Save the table as CSV or Parquet.")
+        if not is_blank(row := [_shown(cell) for cell in cells[:last]]):
+            rows[number] = row
+    return rows
+
+
+def _shown(cell: Any) -> str:
+    """A format such as 00000 is how a spreadsheet keeps the zeros of an id or a postcode."""
+    text = cell_text(cell.value)
+    padded = cell.data_type == "n" and text.isdigit() and set(cell.number_format) == {"0"}
+    return text.zfill(len(cell.number_format)) if padded else text

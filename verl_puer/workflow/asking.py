@@ -1,0 +1,23 @@
+"""How the Matcher and the Selector are asked, in training and afterwards."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from verl_puer.roles import Floats, Matcher, Pairs, Selector
+from verl_puer.workflow.decision import log_odds
+
+# The Selector skips a list whose best candidate the Matcher scores below this.
+HOPELESS = -7.0
+
+
+def ask(role: Matcher | Selector, model: Path, items: Pairs) -> Floats:
+    """Return a role's log-odds, without starting a model for nothing."""
+    return log_odds(role.predict(model, items)) if len(items) else np.zeros(0)
+
+
+def promising(lists: pd.DataFrame) -> pd.DataFrame:
+    """Return the lists that are worth the Selector's reading."""
+    numbers = lists["list"].to_numpy()
+    return lists[np.isin(numbers, numbers[lists["score"].to_numpy() > HOPELESS])].reset_index(drop=True)
