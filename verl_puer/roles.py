@@ -109,6 +109,20 @@ class Selector(Role, Protocol):
         """Return the reward weights that training ended with."""
 
 
+class Corrector(Role, Protocol):
+    """Learns from a review's answers where the other roles go wrong. It is no part of the paper.
+
+    Its pairs have the columns of lists but `list`, the Selector's log-odds `picked`, and their `probability`. In
+    `fit` and `choose` they are all the candidates, with a `label` that is NaN unless the pair was answered.
+    """
+
+    def predict(self, model: Path, items: Pairs) -> Floats:
+        """Return each pair's corrected probability."""
+
+    def choose(self, items: Pairs, count: int) -> Rows:
+        """Return the places of the pairs whose answers would teach it the most, the best first."""
+
+
 @dataclass(frozen=True)
 class Roles:
     """Who plays each role."""
@@ -117,5 +131,6 @@ class Roles:
     blocker: Blocker
     matcher: Matcher
     selector: Selector
+    corrector: Corrector
     # Roles add to this as they work (`tokens_read`, `tokens_written`, ...), and each stage records its share.
     usage: Counter[str] = field(default_factory=Counter)

@@ -42,7 +42,7 @@ def run(root, *overrides, enricher=None, fail_at=None):
     watched = {name: Recording(getattr(roles, name)) for name in ("blocker", "matcher")}
     roles = replace(roles, **watched, selector=Recording(roles.selector, fail_at), enricher=enricher or roles.enricher)
     stages, passes = fit(inputs, config, roles, root)
-    assert len(stages.done) == count_stages(config)
+    assert len(stages.done) == count_stages(config, inputs)
     return roles, [stage["name"] for stage in stages.done], Fitted.load(passes[-1], root), inputs.labels
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from verl_puer.blocker import FusedBlocker
-from verl_puer.compact import CompactMatcher, CompactSelector
+from verl_puer.compact import CompactCorrector, CompactMatcher, CompactSelector
 from verl_puer.config.core import Config
 from verl_puer.roles import Roles
 from verl_puer.tables.align import Alignment
@@ -22,7 +22,7 @@ def cast(config: Config, alignment: Alignment, workers: Workers = HERE) -> Roles
         CompactMatcher(alignment, config.seed, workers),
         CompactSelector(config.compact, config.reward, config.seed),
     )
-    return without_ablated(Roles(IdentityEnricher(), blocker, matcher, selector), config)
+    return without_ablated(Roles(IdentityEnricher(), blocker, matcher, selector, CompactCorrector(alignment)), config)
 
 
 def without_ablated(roles: Roles, config: Config) -> Roles:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -52,9 +53,9 @@ def check(inputs: Inputs, config: Config, *, dry_run: bool = False) -> None:
 
 def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool) -> None:
     """Fit on the inputs and on any answers that the folder holds, and publish the result there."""
-    stages_to_run = count_stages(config, len(inputs.view.left))
-    with workers_of(config.ray) as workers, claim(root), stage_progress(stages_to_run, shown=progress) as announce:
+    with workers_of(config.ray) as workers, claim(root), ExitStack() as stack:
         inputs = replace(inputs, answers=labels_from_answers(root, inputs))
+        announce = stack.enter_context(stage_progress(count_stages(config, inputs), shown=progress))
         stages, passes = fit(inputs, config, cast(config, inputs.alignment, workers), root, announce, workers)
         inputs.view.forget()
         write_result(result := draft(root, "result"), inputs, config, stages, passes)
@@ -91,7 +92,8 @@ def start_stages(inputs: Inputs, root: Path, announce: Callable[[str], None] = l
     return stages
 
 
-def count_stages(config: Config, left_rows: int = 0) -> int:
+def count_stages(config: Config, inputs: Inputs) -> int:
     """Return how many stages `fit` runs, for the progress bar."""
     passes = [first_pass(config), config] if config.cascade.enabled else [config]
-    return 1 + sum(stage_count(each.workflow) + (left_rows > each.blocker.sample_rows) for each in passes)
+    sampled = len(inputs.view.left) > config.blocker.sample_rows
+    return 1 + (len(inputs.answers) > 0) + sum(stage_count(each.workflow) + sampled for each in passes)

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from verl_puer.blocker import FusedBlocker
+from verl_puer.compact import CompactCorrector
 from verl_puer.config.core import Config
 from verl_puer.config.llm import LlmConfig, RoleConfig
 from verl_puer.llm import checks, grpo
@@ -23,13 +25,13 @@ from verl_puer.llm.matcher import LlmMatcher
 from verl_puer.llm.selector import LlmSelector
 from verl_puer.llm.tokens import load_tokenizer
 from verl_puer.llm.trainer import Trainer
-from verl_puer.roles import Blocker, Roles
+from verl_puer.roles import Roles
 from verl_puer.workflow.absent import IdentityEnricher
 
 
 def llm_roles(
     config: Config,
-    blocker: Blocker,
+    blocker: FusedBlocker,
     *,
     engine: Engine | None = None,
     trainer: Trainer | None = None,
@@ -54,7 +56,8 @@ def llm_roles(
     matcher = LlmMatcher(llm.matcher, backbone(llm.matcher), seed, settings(llm.matcher))
     hashed = settings(llm.selector, replace(llm.grpo, micro_batch_size=0), config.reward)
     selector = LlmSelector(llm.selector, llm.grpo, config.reward, backbone(llm.selector), reinforce, seed, hashed)
-    return Roles(enricher if llm.enrichment.enabled else IdentityEnricher(), blocker, matcher, selector, usage)
+    enriching = enricher if llm.enrichment.enabled else IdentityEnricher()
+    return Roles(enriching, blocker, matcher, selector, CompactCorrector(blocker.alignment), usage)
 
 
 def check_llm(config: Config, *, dry_run: bool, columns: Sequence[str] = ()) -> None:

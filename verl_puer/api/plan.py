@@ -9,6 +9,7 @@ from pathlib import Path
 from verl_puer.api.casting import cast, without_ablated
 from verl_puer.api.fit import fit
 from verl_puer.api.llm import llm_roles
+from verl_puer.blocker import FusedBlocker
 from verl_puer.config.core import Config
 from verl_puer.llm import disk
 from verl_puer.llm.hub import is_reachable
@@ -113,7 +114,7 @@ def _stand_ins(inputs: Inputs, config: Config, rehearsal: Rehearsal) -> Roles:
         return compact
     roles = llm_roles(
         config,
-        compact.blocker,
+        FusedBlocker(sparse, inputs.alignment, config.seed),
         engine=rehearsal,
         trainer=rehearsal,
         reinforce=rehearsal.reinforce,

@@ -14,20 +14,22 @@ from verl_puer.api.explain import Explanation, explain
 from verl_puer.api.fit import check, produce
 from verl_puer.api.predict import predict
 from verl_puer.api.result import DECIMALS, matches_of, overruled, with_ids
+from verl_puer.compact import CompactCorrector
 from verl_puer.config.core import Config
 from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError, InputError
 from verl_puer.metrics import Scores, blocking_quality
+from verl_puer.roles import Pairs
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, look_up, union
 from verl_puer.tables.load import Inputs
 from verl_puer.tables.pairs import PairList, read_gold
 from verl_puer.tables.sheet import Source, read_sheet
 from verl_puer.workflow.answers import append_answer, read_answers
+from verl_puer.workflow.asking import for_corrector
 from verl_puer.workflow.fitted import Fitted
 from verl_puer.workflow.folder import CONFIG, read_summary
 from verl_puer.workflow.judge import Judge, Pass
-from verl_puer.workflow.questions import questions
 from verl_puer.workflow.stages import damaged_file
 from verl_puer.workflow.views import load_saved_inputs
 
@@ -122,8 +124,10 @@ class Run:
 
     def questions(self, count: int = 100) -> pd.DataFrame:
         """Return the unanswered pairs that would teach the most: `left_id`, `right_id` and `probability`."""
-        settled = union(self.inputs.given, read_answers(self.folder, self.inputs))
-        pairs = questions(self.passes[-1], self.view, settled, count)
+        answers = read_answers(self.folder, self.inputs)
+        pairs = for_corrector(self.passes[-1].scores, self.view, answers).frame
+        pairs = pairs[~among(pairs, self.inputs.given) & (pairs["label"] != -1)]
+        pairs = pairs.iloc[CompactCorrector(self.inputs.alignment).choose(Pairs([self.view], pairs), count)]
         return with_ids(pairs, self.view).assign(probability=pairs["probability"].to_numpy().round(DECIMALS))
 
     def answer(self, left_id: object, right_id: object, answer: str) -> None:

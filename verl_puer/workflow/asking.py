@@ -1,4 +1,4 @@
-"""How the Matcher and the Selector are asked, in training and afterwards."""
+"""How the roles are asked, in training and afterwards."""
 
 from pathlib import Path
 
@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 
 from verl_puer.roles import Floats, Matcher, Pairs, Selector
+from verl_puer.tables import View
+from verl_puer.tables.graph import look_up
+from verl_puer.tables.rivals import with_rivals
 from verl_puer.workflow.decision import log_odds
 
 # The Selector skips a list whose best candidate the Matcher scores below this.
@@ -21,3 +24,10 @@ def promising(lists: pd.DataFrame) -> pd.DataFrame:
     """Return the lists that are worth the Selector's reading."""
     numbers = lists["list"].to_numpy()
     return lists[np.isin(numbers, numbers[lists["score"].to_numpy() > HOPELESS])].reset_index(drop=True)
+
+
+def for_corrector(scores: pd.DataFrame, view: View, answers: pd.DataFrame) -> Pairs:
+    """Return each candidate once, with its rivals, and with its answer as `label`."""
+    pairs = with_rivals(scores, scores)
+    pairs = pairs[pairs["left"] < pairs["right"]] if view.single else pairs
+    return Pairs([view], pairs.assign(label=look_up(pairs, answers, "label")))

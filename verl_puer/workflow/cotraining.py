@@ -14,8 +14,8 @@ from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, entities, look_up, union
 from verl_puer.tables.rivals import Cardinality, with_rivals
 from verl_puer.workflow import labels as d_train
-from verl_puer.workflow.asking import ask, promising
-from verl_puer.workflow.decision import combine
+from verl_puer.workflow.asking import ask, for_corrector, promising
+from verl_puer.workflow.decision import Calibration, combine
 from verl_puer.workflow.fitted import Fitted
 from verl_puer.workflow.lists import repeat_in_views, split_into_lists, training_lists
 from verl_puer.workflow.pointers import Window, needed_depth, windows
@@ -93,10 +93,10 @@ class Workflow:
         self.step = "final-"
         if self.rows is not None:
             retrieved = self.retrieve(confirmed, None, needed_depth(scored))
-        rows = self.select(self.score(retrieved), views=1)
+        rows, calibration = self.calibrate(self.select(self.score(retrieved), views=1))
         self.stages.depend_on(config.decision)
         return self.stages.run(
-            f"{self.name}decision", lambda out: self.decide(rows, rounds).save(out, self.stages.root)
+            f"{self.name}decision", lambda out: self.decide(rows, calibration, rounds).save(out, self.stages.root)
         )
 
     def enrich(self) -> None:
@@ -168,15 +168,28 @@ class Workflow:
             agreed &= rows["rank"] <= window.start
         return rows.loc[agreed & self.prior.allows(rows, label=1), SIDES].assign(origin="confirmed")
 
-    def decide(self, rows: pd.DataFrame, rounds: list[dict[str, Any]]) -> Fitted:
+    def calibrate(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Calibration]:
+        """Add each pair's `probability`: calibrated on the known pairs, then corrected by a review's answers."""
+        rows = self.view.symmetric(rows, "picked")
+        evidence = combine(rows, self.config.decision.selector_weight)
+        calibration = self.prior.calibration(rows, evidence)
+        rows = rows.assign(probability=calibration.probability(evidence))
+        if len(answers := self.prior.answers()):
+            pairs = for_corrector(rows, self.view, answers)
+            model = self.stages.fit(f"{self.name}corrector", self.roles.corrector, pairs, None)
+            corrected = pairs.frame.assign(probability=self.roles.corrector.predict(model, pairs))
+            rows["probability"] = look_up(self.view.oriented(rows), corrected, "probability")
+            self.models["corrector"] = model
+        return rows, calibration
+
+    def decide(self, rows: pd.DataFrame, calibration: Calibration, rounds: list[dict[str, Any]]) -> Fitted:
         view = self.view
-        rows = view.symmetric(rows, "picked")
-        rows, decision = self.prior.conclude(rows, combine(rows, self.config.decision.selector_weight))
+        rows, decision = self.prior.conclude(rows, calibration)
         rows["probability"] = decision.settle(rows, rows["probability"].to_numpy(), view)
         said, undecided = self.labels[self.labels["label"] == 1], view.once(rows[~among(rows, self.labels)])
         found = view.both_ways(undecided[decision.accept(undecided, said, view)])
         rows["match"] = among(rows, found) | among(rows, said)
-        columns = [*SIDES, "similarity", "rank", "grown", "score", "probability", "match"]
+        columns = [*SIDES, "similarity", "rank", "grown", "score", "picked", "probability", "match"]
         return Fitted(self.models, decision, rows[columns], rounds)
 
     def score(self, candidates: pd.DataFrame) -> pd.DataFrame:

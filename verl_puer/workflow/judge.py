@@ -69,6 +69,9 @@ class Judge:
         rows, small, local = self._read(first, pairs, new)
         evidence = combine(rows, first.fitted.decision.selector_weight)
         probability = decision.calibration.probability(evidence)
+        if model := first.fitted.models.get("corrector"):
+            items = Pairs([small], rows.assign(left=local["left"], right=local["right"], probability=probability))
+            probability = first.roles.corrector.predict(model, items)
         if last is not first and decision.verdict and decision.verdict.trust:
             unsure = np.abs(logit(probability) - logit(first.fitted.decision.cutoff)) <= decision.reach
             if unsure.any():
@@ -87,7 +90,7 @@ class Judge:
             pairs = pairs.assign(similarity=one.similarity(views, local))
         pairs = pairs.assign(score=one.score(views, local.assign(similarity=pairs["similarity"])))
 
-        lists = pairs.assign(list=self._lists(pairs, one.list_size), **self._rivals(pairs))
+        lists = pairs = pairs.assign(list=self._lists(pairs, one.list_size), **self._rivals(pairs))
         if company is not None:
             # Only the pair's own pick is read from its list, so its company needs no rivals.
             lists = pd.concat([lists, company.assign(left_rival=NO_RIVAL, right_rival=NO_RIVAL)], ignore_index=True)

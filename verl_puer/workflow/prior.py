@@ -14,7 +14,7 @@ from verl_puer.roles import Floats
 from verl_puer.tables.graph import SIDES, among, look_up, no_pairs, union
 from verl_puer.tables.load import Inputs
 from verl_puer.tables.rivals import Cardinality
-from verl_puer.workflow.decision import Calibration, Decision, best_cutoff, log_odds
+from verl_puer.workflow.decision import Calibration, Decision, best_cutoff, combine, log_odds
 from verl_puer.workflow.quality import cutoff_for_precision
 from verl_puer.workflow.verdict import Verdict
 
@@ -38,6 +38,10 @@ class NoPrior:
         """The matches that the user gave. Unlike a review's answers, they are taken as a sample of all matches."""
         given = self.inputs.given
         return self.inputs.view.both_ways(given[given["label"] == 1])
+
+    def answers(self) -> pd.DataFrame:
+        """Return the answers that correct this pass."""
+        return self.inputs.answers
 
     def confident(self) -> pd.DataFrame:
         """Return the matches that are pseudo-labels from the start."""
@@ -77,13 +81,11 @@ class NoPrior:
             return max(cutoff_for_precision(predicted, self.config.min_precision), usual)
         return self.config.cutoff or usual
 
-    def conclude(self, rows: pd.DataFrame, evidence: Floats) -> tuple[pd.DataFrame, Decision]:
-        """Return every candidate with its `probability`, and the decision."""
-        calibration = self.calibration(rows, evidence)
-        scores = rows.assign(probability=calibration.probability(evidence))
+    def conclude(self, scores: pd.DataFrame, calibration: Calibration) -> tuple[pd.DataFrame, Decision]:
+        """Return every candidate with its final `probability`, and the decision."""
         cutoff = self.cutoff(scores, best_cutoff(scores["probability"].to_numpy()))
         enforced = self.config.cardinality is not None
-        return scores, Decision(self.cardinality(rows), self.config.selector_weight, calibration, cutoff, enforced)
+        return scores, Decision(self.cardinality(scores), self.config.selector_weight, calibration, cutoff, enforced)
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,10 @@ class Prior(NoPrior):
         scope = view.both_ways(rest.loc[doubt.index, SIDES])
         return cls(inputs, config, scores, replace(decision, reach=reach), scope, probes)
 
+    def answers(self) -> pd.DataFrame:
+        """None, since they have corrected the earlier pass."""
+        return self.inputs.answers.head(0)
+
     def confident(self) -> pd.DataFrame:
         sure = (self.scores["probability"] >= max(CONFIDENT, self.decision.cutoff)) & ~among(self.scores, self.scope)
         return self.scores.loc[sure, SIDES].assign(origin="prior")
@@ -151,8 +157,8 @@ class Prior(NoPrior):
     def calibration(self, rows: pd.DataFrame, evidence: Floats) -> Calibration:
         return Calibration()
 
-    def conclude(self, rows: pd.DataFrame, evidence: Floats) -> tuple[pd.DataFrame, Decision]:
-        read = rows.assign(evidence=evidence)
+    def conclude(self, scores: pd.DataFrame, calibration: Calibration) -> tuple[pd.DataFrame, Decision]:
+        read = scores.assign(evidence=combine(scores, self.config.selector_weight))
         probes = self.inputs.view.once(self.probes)
         verdict = Verdict.fit(look_up(probes, read, "evidence"), probes["label"].to_numpy(bool))
         scores, in_scope = self.scores.copy(), among(self.scores, self.scope)

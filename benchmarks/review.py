@@ -1,0 +1,58 @@
+"""Measures what 100 reviewed pairs gain, with answers taken from the gold list.
+
+usage: python benchmarks/review.py DRAWS SET_FOLDER ...
+
+Each draw refits twice: on the pairs that `puer review` asks about, and on random ones from the top three candidates.
+Reviewed pairs are left out of the scores, both before and after.
+"""
+
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+import verl_puer
+from verl_puer.api.result import with_ids
+from verl_puer.metrics import Scores
+from verl_puer.tables.graph import among
+
+ANSWERS = 100
+
+
+def pairs(frame):
+    return set(zip(frame.iloc[:, 0], frame.iloc[:, 1], strict=True))
+
+
+def f1(found, gold):
+    return 100 * Scores(len(found & gold), len(found), len(gold)).f1
+
+
+def gains(folder, draw, out):
+    gold, known, valid = (
+        pd.read_csv(folder / f"{name}.csv", dtype=str) for name in ("matches", f"known-{draw}", "valid")
+    )
+    run = verl_puer.match(folder / "tableA.csv", folder / "tableB.csv", known=known, out=out / "run")
+    top = run.passes[-1].scores.query("rank <= 3")
+    random = with_ids(top[~among(top, run.inputs.given)].sample(ANSWERS, random_state=draw), run.view)
+    for name, asked in ("review", pairs(run.questions(ANSWERS))), ("random", pairs(random)):
+        copy, truth = replace(run, folder=shutil.copytree(run.folder, out / name)), pairs(gold)
+        for pair in asked:
+            copy.answer(*pair, "yes" if pair in truth else "no")
+        left_out = asked | pairs(known)
+        results = [pairs(one.matches) - left_out for one in (run, copy.refit())]
+        before, after = (f1(found, truth - left_out) for found in results)
+        yield from {f"{name} before": before, f"{name} gain": after - before}.items()
+        before, after = (f1(found & pairs(valid), pairs(valid.query("label == '1'")) - left_out) for found in results)
+        yield f"{name} gain on valid.csv", after - before
+
+
+if __name__ == "__main__":
+    for folder in map(Path, sys.argv[2:]):
+        rows = []
+        for draw in range(int(sys.argv[1])):
+            with tempfile.TemporaryDirectory() as out:
+                rows.append(dict(gains(folder, draw, Path(out))))
+        print(folder.name, pd.DataFrame(rows).agg(["mean", "min", "max"]).round(2).T, sep="\n", flush=True)
