@@ -85,3 +85,19 @@ def make(kind, entities, seed=0):
     right = pd.DataFrame([{"Key": f"R{n * 7}", **pair[1]} for n, pair in enumerate(records)][quarter:])
     gold = pd.DataFrame([(f"{n:05}", f"R{n * 7}") for n in range(quarter, 3 * quarter)], columns=["left", "right"])
     return Task(left, right.sample(frac=1, random_state=seed), gold)
+
+
+def duplicates(entities, copies=(0, 0, 1, 1, 1, 2, 3), seed=0):
+    """Return one table of people, each with some spoiled `copies`, as a task whose two tables are the same."""
+    maker, people = Maker(seed), []
+    while len(people) < entities:
+        people += [left for left, _ in maker.household()]
+    rows = []
+    for entity, person in enumerate(people):
+        rows.append((entity, person))
+        for _ in range(maker.choice(copies)):
+            rows.append((entity, {name: maker.spoil(cell, 0.15, 0.08) for name, cell in person.items()}))
+    maker.shuffle(rows)
+    table = pd.DataFrame([{"id": f"p{n}", "entity": entity, **person} for n, (entity, person) in enumerate(rows)])
+    gold = table[["id", "entity"]].merge(table[["id", "entity"]], on="entity").query("id_x < id_y")[["id_x", "id_y"]]
+    return Task(table.drop(columns="entity"), table.drop(columns="entity"), gold)

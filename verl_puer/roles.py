@@ -44,6 +44,12 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.frame)
 
+    def by_view(self) -> list[tuple[View, Rows, pd.DataFrame]]:
+        """Return each view in use, with the places of its pairs, and those pairs."""
+        numbers = self.frame["view"].to_numpy()
+        groups = [(self.views[number], np.flatnonzero(numbers == number)) for number in np.unique(numbers)]
+        return [(view, rows, self.frame if len(groups) == 1 else self.frame.iloc[rows]) for view, rows in groups]
+
     def records(self) -> list[tuple[Record, Record]]:
         """Return each pair's two records, as its view shows them."""
         rows = zip(self.frame["left"], self.frame["right"], self.frame["view"], strict=True)

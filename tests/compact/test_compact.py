@@ -49,7 +49,9 @@ def test_a_word_that_matches_always_share_speaks_against_a_pair_without_it():
     taught = [(f"app{n} upgrade new", f"app{n} upgrade") for n in range(20)]
     view, pairs = paired(*taught, ("tool upgrade", "tool"), ("tool new", "tool"))
     counts = Words.of(view, pairs[:20], ALIGNMENT).count(np.ones(20, bool))
-    surprise = Words.of(view, pairs[20:], ALIGNMENT).features(Rates(counts), Vocabulary.fit(view))["left surprise"]
+    surprise = Words.of(view, pairs[20:], ALIGNMENT).features([Rates(counts)], np.zeros(2, int), Vocabulary.fit(view))[
+        "left surprise"
+    ]
     assert surprise[0] > 3 * surprise[1]
 
 

@@ -16,6 +16,7 @@ from verl_puer.config.core import RayConfig
 from verl_puer.errors import ConfigError, StageError
 from verl_puer.plugin.local_ray import ray_environment
 from verl_puer.tables import View
+from verl_puer.tables.graph import SIDES
 from verl_puer.workers import HERE, Result, Shared, Workers
 
 # Chunks in flight, for each CPU of the cluster. More would only fill its memory.
@@ -43,7 +44,7 @@ class RayWorkers(Workers):
             ) from error
 
     def pack(self, view: View, pairs: pd.DataFrame) -> tuple[View, pd.DataFrame]:
-        return view.gather(pairs)
+        return view.gather(pairs[SIDES])
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Matches new rows with a run's saved models."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
@@ -11,8 +13,6 @@ from verl_puer.tables.graph import SIDES, keys, no_pairs, union
 from verl_puer.tables.load import Inputs, read_table
 from verl_puer.tables.sheet import Source
 from verl_puer.workflow.judge import Judge
-
-COLUMNS = [*SIDES, "probability", "known"]
 
 
 def predict(judge: Judge, inputs: Inputs, left: Source | None, right: Source | None) -> pd.DataFrame:
@@ -43,18 +43,19 @@ def predict(judge: Judge, inputs: Inputs, left: Source | None, right: Source | N
 
     def asked(pairs: pd.DataFrame) -> pd.DataFrame:
         for side, arrivals in given.items():
-            pairs = pairs[np.isin(pairs[SIDES[side]].to_numpy(), arrivals.places)]
+            wanted = np.isin(pairs[SIDES[side]].to_numpy(), arrivals.places)
+            pairs = pairs if wanted.all() else pairs[wanted]
         return pairs
 
     held, found = current(fitted.matches), []
-    if len(stored := asked(held)):
-        found.append(overruled(stored, inputs.labels)[COLUMNS])
+    if all(len(arrivals.new) < len(arrivals.table) for arrivals in given.values()):
+        found.append(overruled(asked(held), inputs.labels))
     new_left, new_right = (given[side].new if side in given else view.tables[side] for side in (0, 1))
     new = View(new_left, new_right)
     if len(pairs := current(_candidates(judge, view, new, [side for side in given if len(given[side].new)]))):
         pairs = asked(judge.without(replaced).judge(pairs, new))
-        found.append(pairs[fitted.decision.accept(pairs, held, view)].assign(known=False)[COLUMNS])
-    matches = pd.concat(found, ignore_index=True) if found else no_pairs().assign(probability=0.0, known=False)
+        found.append(pairs[fitted.decision.accept(pairs, held, view)].assign(known=False))
+    matches = pd.concat(found or [no_pairs().assign(probability=0.0, known=False)], join="inner", ignore_index=True)
     return _as_given(matches, view, given, fitted.decision.cardinality.unique_sides * fitted.decision.enforced)
 
 
@@ -77,11 +78,14 @@ def _as_given(matches: pd.DataFrame, view: View, given: dict[int, Arrivals], uni
         # Two given rows that were both in the run would be listed from either end.
         matches = matches[~keys(view.oriented(matches)).duplicated()]
     for side, arrivals in given.items():
-        rows = pd.DataFrame({SIDES[side]: arrivals.places, "row": np.arange(len(arrivals.places))})
-        matches = matches.merge(rows)
-        matches[SIDES[side]] = matches.pop("row")
+        rows = defaultdict(list)
+        for row, place in enumerate(arrivals.places.tolist()):
+            rows[place].append(row)
+        named = [(at, row) for at, place in enumerate(matches[SIDES[side]].tolist()) for row in rows[place]]
+        places, own = np.array(named, np.int64).reshape(-1, 2).T
+        matches = matches.iloc[places].assign(**{SIDES[side]: own})
     for name in unique:
         # Copies of one stored row share its answer, but only one of them can have its partner.
         matches = matches[matches["known"] | ~matches.duplicated(name)]
     left, right = (given[side].table if side in given else view.tables[side] for side in (0, 1))
-    return in_order(matches, View(left, right)).reset_index(drop=True)
+    return in_order(matches, View(left, right))[0]

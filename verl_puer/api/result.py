@@ -22,8 +22,7 @@ DECIMALS = 4
 
 def with_ids(pairs: pd.DataFrame, view: View) -> pd.DataFrame:
     """Return the pairs' `left_id` and `right_id`."""
-    sides = zip(SIDES, view.tables, strict=True)
-    return pd.DataFrame({f"{side}_id": [table.ids[row] for row in pairs[side].tolist()] for side, table in sides})
+    return pd.DataFrame(_ids(pairs, view))
 
 
 def overruled(pairs: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
@@ -32,23 +31,25 @@ def overruled(pairs: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
     return pairs.assign(probability=np.where(np.isnan(label), pairs["probability"], label), known=~np.isnan(label))
 
 
-def in_order(pairs: pd.DataFrame, view: View) -> pd.DataFrame:
-    """Return the rows of `matches.csv`, indexed by their place in `pairs`: the known ones, then the likeliest."""
-    matches = with_ids(pairs, view).assign(
-        probability=pairs["probability"].to_numpy().round(DECIMALS),
-        source=np.where(pairs["known"], "known", "predicted"),
-    )
-    return matches.sort_values(["source", "probability", "left_id", "right_id"], ascending=[True, False, True, True])
+def in_order(pairs: pd.DataFrame, view: View) -> tuple[pd.DataFrame, list[int]]:
+    """Return the rows of `matches.csv`, the known ones and then the likeliest, and the place of each in `pairs`."""
+    sources = ["known" if known else "predicted" for known in pairs["known"].tolist()]
+    doubts = (-pairs["probability"].to_numpy().round(DECIMALS)).tolist()
+    rows = sorted(zip(sources, doubts, *_ids(pairs, view).values(), range(len(pairs)), strict=True))
+    source, doubt, left, right, places = map(list, zip(*rows, strict=True)) if rows else ([],) * 5
+    columns = {"left_id": left, "right_id": right, "probability": -np.array(doubt, float), "source": source}
+    return pd.DataFrame(columns), places
 
 
 def matches_of(fitted: Fitted, inputs: Inputs) -> pd.DataFrame:
     """Return the columns of `matches.csv`, and the rows `left` and `right`."""
-    pairs = overruled(inputs.view.once(fitted.matches), inputs.labels).reset_index(drop=True)
+    pairs = overruled(inputs.view.once(fitted.matches), inputs.labels)
     if inputs.view.single:
         # The row that comes first in the file is the left one.
         place, ends = inputs.originals[0].index.to_numpy(), pairs[SIDES].to_numpy()
         pairs[SIDES] = np.take_along_axis(ends, place[ends].argsort(axis=1), axis=1)
-    return in_order(pairs, inputs.view).join(pairs[SIDES]).reset_index(drop=True)
+    matches, places = in_order(pairs, inputs.view)
+    return matches.assign(**{side: pairs[side].to_numpy()[places] for side in SIDES})
 
 
 def summarise(inputs: Inputs, config: Config, stages: Stages, passes: list[Path], fitted: Fitted) -> dict[str, Any]:
@@ -117,3 +118,8 @@ def _missed(fitted: Fitted, known: pd.DataFrame) -> pd.DataFrame:
     pairs = fitted.scores[among(fitted.scores, known)]
     pairs = pairs[pairs["rank"].isna() | (pairs["probability"] < fitted.decision.cutoff)].sort_values("probability")
     return pairs[[*SIDES, "probability"]].assign(by=np.where(pairs["rank"].isna(), "blocker", "models"))
+
+
+def _ids(pairs: pd.DataFrame, view: View) -> dict[str, list[str]]:
+    sides = zip(SIDES, view.tables, strict=True)
+    return {f"{side}_id": [table.ids[row] for row in pairs[side].tolist()] for side, table in sides}

@@ -17,7 +17,7 @@ from verl_puer.errors import ConfigError
 from verl_puer.roles import Floats, Pairs, Rows
 from verl_puer.tables import View
 from verl_puer.tables.align import Alignment
-from verl_puer.tables.graph import SIDES
+from verl_puer.tables.graph import SIDES, by_merit
 from verl_puer.tables.rivals import Cardinality, best_rival
 from verl_puer.tables.table import Remembering
 from verl_puer.tables.vectors import Vocabulary
@@ -108,13 +108,14 @@ class FusedBlocker(Remembering):
         pairs = self._sparse(view, state.vocabulary).nearest(side, None, SURPLUS * state.neighbors)
         if self.config.encoder:
             pairs = dense.search(model / ENCODER, view, pairs, state.neighbors * (1 - side), state.neighbors * side)
-        ranked = self._fused(state, view, pairs).sort_values("similarity", ascending=False, kind="stable")
-        return ranked.groupby(SIDES[side]).head(state.neighbors)
+        pairs = self._fused(state, view, pairs)
+        order, places = by_merit(pairs[SIDES[side]].to_numpy(), pairs["similarity"].to_numpy())
+        return pairs.iloc[order[places < state.neighbors]]
 
     def predict(self, model: Path, items: Pairs) -> Floats:
         similarity = np.zeros(len(items))
-        for number, rows in items.frame.groupby("view").indices.items():
-            similarity[rows] = self._similarity(self._load(model), items.views[number], items.frame.iloc[rows])
+        for view, rows, pairs in items.by_view():
+            similarity[rows] = self._similarity(self._load(model), view, pairs)
         if self.config.encoder and len(items):
             return self._fuse(similarity, dense.similarity(model / ENCODER, items))
         return similarity
@@ -152,7 +153,7 @@ class FusedBlocker(Remembering):
         return SparseView(view, vocabulary, self.alignment, self.workers)
 
     def _similarity(self, state: _Model, view: View, pairs: pd.DataFrame) -> Floats:
-        return self.workers.over_pairs(_Model.similarity, state, view, pairs[SIDES])
+        return self.workers.over_pairs(_Model.similarity, state, view, pairs)
 
     def _fused(self, state: _Model, view: View, pairs: pd.DataFrame) -> pd.DataFrame:
         """Set each pair's `similarity`, which holds the encoder's cosine if there is one."""

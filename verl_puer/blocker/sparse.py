@@ -20,7 +20,9 @@ from verl_puer.workers import HERE, Workers
 # The search skips terms that more records than this share: they cost the most and tell the least.
 MAX_POSTINGS = 2000
 # In a table this large, many records have no n-gram that rare, so pairs of adjacent words are indexed too.
-PHRASES_FROM, MAX_PHRASES = 80_000, 40
+LARGE, MAX_PHRASES = 80_000, 40
+# There a query also keeps only its rarest terms, which list this many records between them.
+BUDGET = 8000
 # Below this, a right record's nearest left records are strangers. Most right records of a large table have only those.
 MIN_REVERSE_SIMILARITY = 0.15
 # The search returns this many times K, since what follows reorders it.
@@ -61,13 +63,14 @@ class SparseView:
         asked = np.arange(len(self.view.tables[side])) if rows is None else rows
         if count == 0 or not len(asked):
             return no_pairs()
-        phrases, parts = len(self.view.tables[1 - side]) >= PHRASES_FROM, self.workers.cut(len(asked))
+        phrases, parts = len(self.view.tables[1 - side]) >= LARGE, self.workers.cut(len(asked))
         # Skipping terms lowers every cosine, and the more so the larger the table.
-        shared = self._index(1 - side, phrases), count + self.view.single, 0 if phrases else floor
-        found = self.workers.map(_top, shared, (self.embed(side, asked[part], phrases) for part in parts))
+        shared = (index := self._index(1 - side, phrases)), count + self.view.single, 0 if phrases else floor
+        queries = (self.embed(side, asked[part], phrases) for part in parts)
+        found = self.workers.map(_top, shared, (_rarest(chunk, index) if phrases else chunk for chunk in queries))
         own = np.concatenate([np.repeat(asked[part], counts) for part, (counts, _) in zip(parts, found, strict=True)])
-        others = np.concatenate([columns for _, columns in found])
-        return self.view.without_self(pd.DataFrame({SIDES[side]: own, SIDES[1 - side]: others}, dtype=np.int64)[SIDES])
+        ends = own, np.concatenate([columns for _, columns in found], dtype=np.int64)
+        return self.view.without_self(pd.DataFrame({"left": ends[side], "right": ends[1 - side]}))
 
     def ranks(self, pairs: pd.DataFrame, depth: int) -> Floats:
         """Return each pair's place, from 1, among its left record's `depth` nearest, or NaN beyond them."""
@@ -104,6 +107,20 @@ def _phrases(cells: list[str]) -> dict[str, float]:
     """Either order is one phrase, since "Smith, Ann" is "Ann Smith"."""
     words = list(filter(None, map(squeeze, " ".join(cells).split()[:MAX_PHRASES])))
     return {f"{a} {b}" if a < b else f"{b} {a}": 1.0 for a, b in pairwise(words)}
+
+
+def _rarest(queries: csr_matrix, index: csr_matrix) -> csr_matrix:
+    """Cut each query down to its budget, by bands of rarity, which spares a sort."""
+    postings = index.indptr[queries.indices + 1] - index.indptr[queries.indices]
+    bands, count = (
+        (3 * np.log2(postings + 1, dtype=np.float32)).astype(np.int64),
+        int(3 * np.log2(MAX_POSTINGS + 2)) + 1,
+    )
+    cells = np.repeat(np.arange(queries.shape[0]) * count, np.diff(queries.indptr)) + bands
+    costs = np.bincount(cells, postings, queries.shape[0] * count).reshape(-1, count)
+    queries.data[((costs.cumsum(axis=1) - costs).ravel()[cells] > BUDGET) | (postings == 0)] = 0
+    queries.eliminate_zeros()
+    return queries
 
 
 def _top(shared: tuple[csr_matrix, int, float], queries: csr_matrix) -> tuple[NDArray[np.int32], NDArray[np.int32]]:

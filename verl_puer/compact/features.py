@@ -1,29 +1,23 @@
 """Comparison features of pairs. A comparison with a blank is missing (NaN), never agreement."""
 
 import operator
-import re
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 import pandas as pd
 from rapidfuzz import fuzz, process
 from scipy.sparse import csr_matrix
 
+from verl_puer.compact.codes import found_codes, near_codes
 from verl_puer.compact.order import order_features
 from verl_puer.roles import Floats
-from verl_puer.tables import Table, View
+from verl_puer.tables import View
 from verl_puer.tables.align import Alignment, Columns, main_columns
-from verl_puer.tables.formats import NUMBERS
 from verl_puer.tables.numbers import relative_difference
-from verl_puer.tables.text import squeeze, texts
+from verl_puer.tables.text import squeezed
 from verl_puer.tables.vectors import CHUNK, Vocabulary, row_maxima, row_sums, scale_terms, term_matrix
 
 Features = Iterator[tuple[str, Floats]]
-
-_CODE = re.compile(r"(?=.*\d).{4,}")
-_NO_CODES = frozenset[str]()  # one object for every row without any
-MAX_CODES = 8
 
 
 def compare(view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> pd.DataFrame:
@@ -44,7 +38,7 @@ def _features(view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment
 
 class _Comparison:
     def __init__(self, view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> None:
-        self.tables = view.left, view.right
+        self.view, self.tables = view, view.tables
         self.rows = pairs["left"].to_numpy(), pairs["right"].to_numpy()
         self.main = main_columns(view, alignment)
         self.alignment = alignment
@@ -54,8 +48,10 @@ class _Comparison:
 
     def features(self) -> Features:
         yield from _named("record", self.overlap(self.whole, "grams"), self.overlap(self.whole, "words"))
-        yield from _named("main", self.unexplained(self.main), self.numbers(self.main), self.codes(self.main))
-        yield from _named("record", self.codes(self.whole), self.near_codes())
+        yield from _named(
+            "main", self.unexplained(self.main), self.numbers(self.main), found_codes(self.view, self.rows, self.main)
+        )
+        yield from _named("record", found_codes(self.view, self.rows, self.whole), near_codes(self.view, self.rows))
         for at, (left, right) in enumerate(self.alignment):
             columns = (left,), (right,)
             yield from _named(f"column{at}", self.spelling(columns))
@@ -93,8 +89,8 @@ class _Comparison:
             own = scale_terms(self.terms(side, columns[side], "grams"), rarity)
             other = self.terms(1 - side, self.whole[1 - side], "grams")
             yield f"{name} found", row_sums(own.multiply(other)) / row_sums(own)
-            cells = _squeezed(self.tables[side], columns[side])[self.rows[side]]
-            records = _squeezed(self.tables[1 - side], self.whole[1 - side])[self.rows[1 - side]]
+            cells = squeezed(self.tables[side], columns[side])[self.rows[side]]
+            records = squeezed(self.tables[1 - side], self.whole[1 - side])[self.rows[1 - side]]
             yield f"{name} found whole", np.where(cells != "", list(map(operator.contains, records, cells)), np.nan)
 
     def unexplained(self, columns: tuple[Columns, Columns]) -> Features:
@@ -115,42 +111,9 @@ class _Comparison:
         yield "right numbers lacking", lacking[1]
         yield "numbers conflict", np.minimum(*lacking)
 
-    def codes(self, columns: tuple[Columns, Columns]) -> Features:
-        """Whether identifiers such as model numbers appear in the other record, however they are punctuated."""
-        shares, longest = [], []
-        for side in (0, 1):
-            codes = _codes(self.tables[side], columns[side])
-            haystacks = _squeezed(self.tables[1 - side], self.whole[1 - side])
-            found = [
-                [len(code) for code in codes[own] if code in haystacks[other]]
-                for own, other in zip(self.rows[side].tolist(), self.rows[1 - side].tolist(), strict=True)
-            ]
-            total = np.array([sum(map(len, codes[own])) for own in self.rows[side].tolist()])
-            shares.append(np.array([sum(lengths) for lengths in found]) / total)
-            longest.append(np.array([max(lengths, default=0) for lengths in found]))
-        yield "left codes found", shares[0]
-        yield "right codes found", shares[1]
-        yield "either's codes found", np.fmax(*shares)
-        yield "longest code found", np.minimum(np.maximum(*longest), 10)
-
-    def near_codes(self) -> Features:
-        """Codes that nearly agree: sibling products differ in just such a way."""
-        left, right = (_codes(self.tables[side], self.whole[side]) for side in (0, 1))
-        rows = enumerate(zip(self.rows[0].tolist(), self.rows[1].tolist(), strict=True))
-        crossed = [(at, a, b) for at, (i, j) in rows for a in left[i] - right[j] for b in right[j] - left[i]]
-        near, nested = np.zeros((2, len(self.rows[0])))
-        if crossed:
-            at, a, b = zip(*crossed, strict=True)
-            similarity = process.cpdist(a, b, scorer=fuzz.ratio, score_cutoff=50) / 100
-            inside = np.array([x in y or y in x for x, y in zip(a, b, strict=True)])
-            np.maximum.at(near, np.array(at), similarity * ~inside)
-            np.maximum.at(nested, np.array(at), similarity * inside)
-        yield "codes nearly equal", near
-        yield "codes nested", nested
-
     def spelling(self, columns: tuple[Columns, Columns]) -> Features:
         """Edit similarity, which sees order and survives a typo in a short value."""
-        left, right = (_squeezed(self.tables[side], columns[side])[self.rows[side]] for side in (0, 1))
+        left, right = (squeezed(self.tables[side], columns[side])[self.rows[side]] for side in (0, 1))
         filled = np.where((left != "") & (right != ""), 1, np.nan)
         yield "edit similarity", filled * process.cpdist(left, right, scorer=fuzz.ratio) / 100
         yield "equal", filled * (left == right)
@@ -158,17 +121,3 @@ class _Comparison:
 
 def _named(prefix: str, *groups: Features) -> Features:
     return ((f"{prefix}: {name}", values) for group in groups for name, values in group)
-
-
-def _squeezed(table: Table, columns: Columns) -> np.ndarray:
-    return table.remember(("squeezed", columns), lambda: np.array(list(map(squeeze, texts(table, columns))), object))
-
-
-def _codes(table: Table, columns: Columns) -> list[frozenset[str]]:
-    def find() -> list[frozenset[str]]:
-        worded = [texts(table, (name,)) for name in columns if table.format(name) not in NUMBERS]
-        rows = (" ".join(cells).split() for cells in zip([""] * len(table), *worded, strict=True))
-        codes = (frozenset(islice(filter(_CODE.fullmatch, map(squeeze, tokens)), MAX_CODES)) for tokens in rows)
-        return [found or _NO_CODES for found in codes]
-
-    return table.remember(("codes", columns), find)

@@ -14,7 +14,7 @@ from verl_puer.compact.classifier import MIN_MATCHES_FOR_TREES, Classifier, Matr
 from verl_puer.compact.features import compare
 from verl_puer.compact.weighting import example_weights
 from verl_puer.compact.words import Rates, Words
-from verl_puer.roles import Floats, Pairs
+from verl_puer.roles import Floats, Pairs, Rows
 from verl_puer.tables import Table, View
 from verl_puer.tables.align import Alignment
 from verl_puer.tables.graph import SIDES
@@ -36,20 +36,20 @@ class _Model:
     rates: list[Rates]
     classifiers: list[Classifier]
 
-    def features(self, view: View, pairs: pd.DataFrame, fold: int) -> Matrix:
+    def features(self, view: View, pairs: pd.DataFrame, folds: Rows) -> Matrix:
         compared = view.remember_pairs(
             ("compared", self.vocabulary.digest, self.alignment),
             pairs,
             lambda new: compare(view, new, self.vocabulary, self.alignment).to_numpy(),
         )
-        learned = Words.of(view, pairs, self.alignment).features(self.rates[fold], self.vocabulary)
+        learned = Words.of(view, pairs, self.alignment).features(self.rates, folds, self.vocabulary)
         return np.hstack([compared, np.array(list(learned.values()), np.float32).T])
 
     def log_odds(self, chunk: tuple[View, pd.DataFrame]) -> Floats:
-        view, pairs = chunk
-        folds, log_odds = pairs["fold"].to_numpy(), np.zeros(len(pairs))
+        folds = _folds(chunk[0].left)[chunk[1]["left"].to_numpy()] % len(self.classifiers)
+        features, log_odds = self.features(*chunk, folds), np.zeros(len(folds))
         for fold in np.unique(folds).tolist():
-            log_odds[folds == fold] = self.classifiers[fold].log_odds(self.features(view, pairs[folds == fold], fold))
+            log_odds[folds == fold] = self.classifiers[fold].log_odds(features[folds == fold])
         return log_odds
 
 
@@ -80,9 +80,9 @@ class CompactMatcher(Remembering):
         counts = [Words.of(view, pairs, self.alignment).count(pairs["label"].to_numpy(bool)) for pairs in seen]
 
         model = _Model(self.alignment, vocabulary, list(map(Rates, counts)), [])
-        groups = frame.groupby([frame["view"], folds % len(counts)]).indices
-        parts = [model.features(examples.views[at], frame.iloc[rows], fold) for (at, fold), rows in groups.items()]
-        features = np.vstack(parts)[np.argsort(np.concatenate(list(groups.values())))]
+        groups = examples.by_view()
+        parts = [model.features(shown, pairs, folds[rows] % len(counts)) for shown, rows, pairs in groups]
+        features = np.vstack(parts)[np.argsort(np.concatenate([rows for _, rows, _ in groups]))]
         weights = example_weights(frame)
         weights[~labels] *= weights[labels].sum() / weights[~labels].sum() / MATCH_WEIGHT
         # At this size more threads only spin, and they would make the rounding depend on the machine.
@@ -97,12 +97,9 @@ class CompactMatcher(Remembering):
 
     def predict(self, model: Path, items: Pairs) -> Floats:
         loaded = self.remember_last(model, lambda: self._load(model))
-        folds = _folds(items.views[0].left)[items.frame["left"].to_numpy()] % len(loaded.classifiers)
-        pairs, numbers = items.frame[SIDES].assign(fold=folds), items.frame["view"].to_numpy()
         log_odds = np.zeros(len(items))
-        for number, view in enumerate(items.views):
-            own = numbers == number
-            log_odds[own] = self.workers.over_pairs(_Model.log_odds, loaded, view, pairs[own])
+        for view, rows, pairs in items.by_view():
+            log_odds[rows] = self.workers.over_pairs(_Model.log_odds, loaded, view, pairs)
         return expit(log_odds)
 
     def _load(self, model: Path) -> _Model:

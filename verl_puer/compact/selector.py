@@ -47,19 +47,19 @@ class CompactSelector:
 
     def predict(self, model: Path, items: Pairs) -> Floats:
         policy = json.loads((model / STATE).read_text())["policy"]
-        return expit(np.einsum("ij,j->i", _features(items.frame.assign(opinion=items.frame["similarity"])), policy))
+        return expit(np.einsum("ij,j->i", _features(items.frame, "similarity"), policy))
 
     def weights(self, model: Path) -> Weights:
         return Weights(**json.loads((model / STATE).read_text())["weights"])
 
 
-def _features(rows: pd.DataFrame) -> Floats:
+def _features(rows: pd.DataFrame, opinion: str = "opinion") -> Floats:
     score = np.maximum(rows["score"].to_numpy(), -12)
     columns = [np.ones(len(rows)), score]
     for side in ("left_rival", "right_rival"):
         lead = score - np.maximum(rows[side].to_numpy(), WEAKEST_RIVAL)
         columns += [2 * np.tanh(lead / 2), np.clip(lead, -6, 0), np.clip(lead, 0, 6)]
-    return np.column_stack([*columns, 5 * rows["opinion"].to_numpy()])
+    return np.column_stack([*columns, 5 * rows[opinion].to_numpy()])
 
 
 def _second_opinion(rows: pd.DataFrame) -> Floats:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
-from verl_puer.roles import Floats
+from verl_puer.roles import Floats, Rows
 from verl_puer.tables import View
 from verl_puer.tables.align import Alignment, main_columns
 from verl_puer.tables.graph import SIDES
@@ -45,11 +45,18 @@ class Words:
         }
         return pd.concat(counts, axis=1).fillna(0).sort_index()
 
-    def features(self, rates: "Rates", vocabulary: Vocabulary) -> dict[str, Floats]:
-        """Weigh the words by `rates`, which must come from other records than these."""
+    def features(self, rates: list["Rates"], folds: Rows, vocabulary: Vocabulary) -> dict[str, Floats]:
+        """Weigh each pair's words by the `rates` of its fold, which must come from other records than these."""
+
+        def look_up(side: str, words: csr_matrix) -> Floats:
+            found, owners = np.zeros((2, words.nnz)), np.repeat(folds, np.diff(words.indptr))
+            for fold, own in enumerate(rates):
+                found[:, owners == fold] = own.of(side, words.indices[owners == fold])
+            return found
+
         features = {}
         for side, shared, alone in zip(SIDES, self.shared, self.alone, strict=True):
-            (kept, kept_by_others), (lost, lost_by_others) = (rates.of(side, terms) for terms in (shared, alone))
+            (kept, kept_by_others), (lost, lost_by_others) = (look_up(side, terms) for terms in (shared, alone))
             surprise = csr_matrix((-np.log1p(-lost), alone.indices, alone.indptr), alone.shape)
             rarity = vocabulary.rarity["words"]
             found = row_sums(shared, kept * rarity[shared.indices])
@@ -76,9 +83,9 @@ class Rates:
             side: np.array([_share_rates(counts, kind, side) for kind in ("match", "other")]) for side in SIDES
         }
 
-    def of(self, side: str, words: csr_matrix) -> Floats:
-        """Return both rates for each entry of `words`."""
-        return self.rates[side][:, self.terms.get_indexer(words.indices)]
+    def of(self, side: str, words: NDArray[np.int32]) -> Floats:
+        """Return both rates of each word."""
+        return self.rates[side][:, self.terms.get_indexer(words)]
 
 
 def _share_rates(counts: pd.DataFrame, kind: str, side: str) -> Floats:

@@ -9,7 +9,7 @@ class BlockerConfig:
     growth: int = 4  # K is multiplied by this if the known pairs show that lists are saturated
     rival_penalty: float = 0.4  # how much a candidate's similarity to another left record lowers its rank
     reverse_neighbors: int = 3  # each right record's nearest left records are candidates too
-    sample_rows: int = 20_000  # a larger left table is trained on through a sample of this many rows
+    sample_rows: int = 10_000  # a larger left table is trained on through a sample of this many rows
     encoder: str | None = None  # a sentence-transformers model; null leaves the sparse view alone
     dense_weight: float = 0.3  # the dense view's share of the fused similarity
     temperature: float = 0.02  # tau

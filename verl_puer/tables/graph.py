@@ -38,6 +38,12 @@ def look_up(pairs: pd.DataFrame, source: pd.DataFrame, column: str) -> NDArray[n
     return pd.Series(source[column].to_numpy(np.float64), keys(source)).reindex(keys(pairs)).to_numpy(copy=True)
 
 
+def by_merit(owners: NDArray[np.int64], merit: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the order that puts each owner's pairs together, best first, and their places, from 0, in that order."""
+    order = np.lexsort([-merit, owners])
+    return order, np.arange(len(order)) - owners[order].searchsorted(owners[order])
+
+
 def entities(matches: pd.DataFrame, left_size: int, right_size: int | None) -> list[NDArray[np.int64]]:
     """Number each side's rows so that those connected by `matches` share a number. One table has no `right_size`."""
     size, offset = (left_size, 0) if right_size is None else (left_size + right_size, left_size)

@@ -24,7 +24,9 @@ def best_rival(pairs: pd.DataFrame, field: pd.DataFrame, side: str) -> NDArray[n
     leaders = np.flatnonzero(scores == best[owners])
     leaders = leaders[np.unique(owners[leaders], return_index=True)[1]]
     np.maximum.at(second, np.delete(owners, leaders), np.delete(scores, leaders))
-    return np.where(among(pairs, field.iloc[leaders]), second[asked], best[asked])
+    other, partner = SIDES[side == "left"], np.full(len(best), -1)
+    partner[owners[leaders]] = field[other].to_numpy()[leaders]
+    return np.where(partner[asked] == pairs[other].to_numpy(), second[asked], best[asked])
 
 
 def best_scores(field: pd.DataFrame, side: str, rows: int) -> NDArray[np.float64]:

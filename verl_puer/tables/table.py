@@ -85,8 +85,8 @@ class Table(Remembering):
 
     def like(self, ids: list[str], columns: dict[str, list[str]]) -> "Table":
         """Return other rows with the same columns, which are read as this table's are."""
-        fields = pd.DataFrame(np.array([columns[name] for name in self.columns], object).T, dtype=object)
-        fields.columns = self.fields.columns
+        cells = np.array([columns[name] for name in self.columns], object).T
+        fields = pd.DataFrame(cells, columns=self.fields.columns, dtype=object, copy=False)
         return Table(ids, fields, {name: self.format(name) for name in self.columns})
 
     def take(self, rows: Sequence[int], more: "Table | None" = None) -> "Table":

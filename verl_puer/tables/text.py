@@ -82,6 +82,11 @@ def squeeze(text: str) -> str:
     return _PUNCTUATION.sub("", text)
 
 
+def squeezed(table: Table, columns: tuple[str, ...]) -> NDArray[np.object_]:
+    """Return each row's text in these columns, squeezed."""
+    return table.remember(("squeezed", columns), lambda: np.array(list(map(squeeze, texts(table, columns))), object))
+
+
 def grams(token: str) -> list[str]:
     """Return a token's character 3- and 4-grams, or 1- and 2-grams in a script without spaces."""
     token = squeeze(token)

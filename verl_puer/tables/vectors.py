@@ -1,10 +1,10 @@
 """Sparse TF-IDF vectors of records, shared by the Blocker and the compact Matcher."""
 
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache, partial
 from hashlib import blake2b
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix, vstack
 from sklearn.feature_extraction import FeatureHasher
+from sklearn.utils import murmurhash3_32
 
 from verl_puer.tables import text
 from verl_puer.tables.table import Table, View
@@ -58,15 +59,20 @@ def _ones(size: int) -> NDArray[np.float32]:
 
 
 def _split(rows: list[str], kind: str) -> csr_matrix:
-    # Tokens repeat far more than rows do, so each distinct one is split only once.
-    tokens: dict[str, int] = {"": 0}
-    held = [[tokens.setdefault(token, len(tokens)) for token in row.split()] for row in rows]
-    terms = hash_terms(dict.fromkeys(TERMS[kind](token), 1.0) for token in tokens)
-    terms = terms[np.fromiter(chain.from_iterable(held), np.int32)]
-    starts = terms.indptr[np.cumsum([0, *map(len, held)])]
-    matrix = csr_matrix((terms.data, terms.indices, starts), shape=(len(rows), DIMENSIONS))
+    held = [b"".join(map(_HASHED[kind], row.split())) for row in rows]
+    terms, starts = np.frombuffer(b"".join(held), np.int32).copy(), np.cumsum([0, *map(len, held)]) // 4
+    matrix = csr_matrix((np.ones(len(terms), np.float32), terms, starts), shape=(len(rows), DIMENSIONS))
     matrix.sum_duplicates()
     return matrix
+
+
+def _hashed(kind: str, token: str) -> bytes:
+    """Return a token's terms as packed columns, the same that `hash_terms` gives them."""
+    return array("i", [abs(murmurhash3_32(term)) % DIMENSIONS for term in TERMS[kind](token)]).tobytes()
+
+
+# Tokens repeat far more than rows do.
+_HASHED = {kind: lru_cache(2**17)(partial(_hashed, kind)) for kind in TERMS}
 
 
 def scale_terms(matrix: csr_matrix, weights: NDArray[np.float32]) -> csr_matrix:

@@ -139,7 +139,7 @@ class Workflow:
             entity = entities(self.matches(confirmed), len(self.view.left), None)[0]
             pool = pool[entity[pool["left"]] != entity[pool["right"]]]
         negatives = d_train.propose_negatives(
-            pool, self.matches(confirmed), window, cardinality, config.workflow, config.seed
+            pool, self.matches(confirmed), window, cardinality, config.workflow, config.seed, self.view.single
         )
         return d_train.limit_negatives(negatives, config.workflow.max_negatives, config.seed)
 

@@ -12,6 +12,7 @@ from scipy.special import expit, logit, softmax
 
 from verl_puer.roles import Floats
 from verl_puer.tables import View
+from verl_puer.tables.graph import SIDES
 from verl_puer.tables.rivals import Cardinality
 from verl_puer.tables.text import are_copies, blank_rows
 from verl_puer.workflow.verdict import Verdict
@@ -103,7 +104,8 @@ class Decision:
         # Where no side is unique, some copies have served as a known match's rivals.
         if not self.cardinality.unique_sides:
             probability = np.maximum(probability, COPY_PROBABILITY * are_copies(view, pairs))
-        return np.where(blank_rows(view.left)[pairs["left"]] | blank_rows(view.right)[pairs["right"]], 0, probability)
+        blank = [blank_rows(table)[pairs[side].to_numpy()] for side, table in zip(SIDES, view.tables, strict=True)]
+        return np.where(blank[0] | blank[1], 0, probability)
 
 
 def log_odds(probability: Floats) -> Floats:

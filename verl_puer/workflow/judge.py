@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from verl_puer.roles import Floats, Pairs, Roles, Rows
 from verl_puer.tables import View
-from verl_puer.tables.graph import SIDES
+from verl_puer.tables.graph import SIDES, by_merit
 from verl_puer.tables.rivals import NO_RIVAL, best_rival, best_scores
 from verl_puer.workflow.asking import ask, promising
 from verl_puer.workflow.decision import combine
 from verl_puer.workflow.fitted import Fitted
-from verl_puer.workflow.lists import split_into_lists
 
 
 @dataclass(frozen=True)
@@ -62,60 +62,59 @@ class Judge:
         return type(self)(self.view, self.passes, self.scores[~gone])
 
     def judge(self, pairs: pd.DataFrame, new: View | None = None) -> pd.DataFrame:
-        """Return the pairs with their `similarity`, the Matcher's `score`, and their `probability`."""
+        """Return the pairs with their `similarity` and their `probability`."""
         first, last = self.passes[0], self.passes[-1]
         decision = last.fitted.decision
-        pairs = pairs.reset_index(drop=True)
-        rows, small, local = self._read(first, pairs, new)
-        evidence = combine(rows, first.fitted.decision.selector_weight)
-        probability = decision.calibration.probability(evidence)
+        rows, small = self._read(first, pairs, new)
+        probability = decision.calibration.probability(combine(rows, first.fitted.decision.selector_weight))
         if model := first.fitted.models.get("corrector"):
-            items = Pairs([small], rows.assign(left=local["left"], right=local["right"], probability=probability))
-            probability = first.roles.corrector.predict(model, items)
-        if last is not first and decision.verdict and decision.verdict.trust:
+            probability = first.roles.corrector.predict(model, Pairs([small], rows.assign(probability=probability)))
+        if decision.verdict and decision.verdict.trust:
             unsure = np.abs(logit(probability) - logit(first.fitted.decision.cutoff)) <= decision.reach
             if unsure.any():
                 reread = combine(self._read(last, pairs[unsure], new)[0], decision.selector_weight)
                 probability[unsure] = expit(logit(probability[unsure]) + decision.verdict.change(reread))
-        return rows[[*SIDES, "similarity", "score"]].assign(probability=decision.settle(local, probability, small))
+        return pairs.assign(
+            similarity=rows["similarity"].to_numpy(), probability=decision.settle(rows, probability, small)
+        )
 
-    def _read(self, one: Pass, pairs: pd.DataFrame, new: View | None) -> tuple[pd.DataFrame, View, pd.DataFrame]:
-        """Return the pairs with the roles' evidence, and then as a small view of their rows holds them."""
-        pairs = pairs.reset_index(drop=True)
-        company = self._company(pairs, one.list_size)
-        everyone = pairs[SIDES] if company is None else pd.concat([pairs[SIDES], company[SIDES]], ignore_index=True)
-        small, places = self.view.gather(everyone.assign(view=0), new)
-        views, local = one.enriched(small, places), places.iloc[: len(pairs)]
-        if "similarity" not in pairs or views[0] is not small:
-            pairs = pairs.assign(similarity=one.similarity(views, local))
-        pairs = pairs.assign(score=one.score(views, local.assign(similarity=pairs["similarity"])))
+    def _read(self, one: Pass, pairs: pd.DataFrame, new: View | None) -> tuple[pd.DataFrame, View]:
+        """Return a small view of just these pairs' rows, and the pairs in it, with the roles' evidence."""
+        # Plain arrays, since each step on a frame would cost more than the work for one new row.
+        size, (company, their_lists) = len(pairs), self._company(pairs, one.list_size)
+        ends = {side: np.r_[pairs[side].to_numpy(), self._stored[side][company]] for side in SIDES}
+        small, everyone = self.view.gather(pd.DataFrame({**ends, "view": 0}), new)
+        views, local = one.enriched(small, everyone), everyone.iloc[:size]
+        given = "similarity" in pairs and views[0] is small
+        similarity = pairs["similarity"].to_numpy() if given else one.similarity(views, local)
+        score = one.score(views, local.assign(similarity=similarity))
 
-        lists = pairs = pairs.assign(list=self._lists(pairs, one.list_size), **self._rivals(pairs))
-        if company is not None:
+        lefts, lists = ends["left"][:size], np.arange(size)
+        # A new left row's candidates share their lists. Each pair of a stored one has its own.
+        fresh = np.flatnonzero(lefts >= len(self.view.left))
+        order, places = by_merit(lefts[fresh], score[fresh])
+        lists[fresh[order]] = size + np.cumsum(places % one.list_size == 0)
+        rivals = self._rivals(pd.DataFrame({"left": lefts, "right": ends["right"][:size], "score": score}))
+        columns = {
+            **{name: everyone[name].to_numpy() for name in (*SIDES, "view")},
+            "similarity": np.r_[similarity, self._stored["similarity"][company]],
+            "score": np.r_[score, self._stored["score"][company]],
+            "list": np.r_[lists, their_lists],
             # Only the pair's own pick is read from its list, so its company needs no rivals.
-            lists = pd.concat([lists, company.assign(left_rival=NO_RIVAL, right_rival=NO_RIVAL)], ignore_index=True)
-        lists = lists.assign(left=places["left"], right=places["right"], view=0, place=lists.index)
-        lists = promising(lists.iloc[np.lexsort([-lists["score"].to_numpy(), lists["list"].to_numpy()])])
-        picked = np.full(len(everyone), np.nan)
-        picked[lists["place"]] = ask(one.roles.selector, one.fitted.models["selector"], Pairs(views, lists))
-        return pairs.assign(picked=picked[: len(pairs)]), small, local
+            **{name: np.r_[values, np.full(len(company), NO_RIVAL)] for name, values in rivals.items()},
+            "place": np.arange(len(everyone)),
+        }
+        order, picked = by_merit(columns["list"], columns["score"])[0], np.full(len(everyone), np.nan)
+        read = promising(pd.DataFrame({name: values[order] for name, values in columns.items()}))
+        picked[read["place"].to_numpy()] = ask(one.roles.selector, one.fitted.models["selector"], Pairs(views, read))
+        return pd.DataFrame({name: values[:size] for name, values in (columns | {"picked": picked}).items()}), small
 
-    def _lists(self, pairs: pd.DataFrame, size: int) -> Rows:
-        """Number the lists: a new left row's candidates share them, and each pair of a stored one has its own."""
-        numbers = pairs.index.to_numpy(copy=True)
-        if len(fresh := pairs[pairs["left"].to_numpy() >= len(self.view.left)]):
-            lists = split_into_lists(fresh, size)
-            numbers[lists.index] = len(pairs) + lists["list"].to_numpy()
-        return numbers
-
-    def _company(self, pairs: pd.DataFrame, size: int) -> pd.DataFrame | None:
-        """Return the best stored candidates that fill up the list of each stored left row's pair."""
-        stored = np.flatnonzero(pairs["left"].to_numpy() < len(self.view.left))
-        if not len(stored):
-            return None
-        lists = pd.DataFrame({"left": pairs["left"].to_numpy()[stored], "list": stored})
-        near = self.scores.loc[self.scores["left"].isin(lists["left"]), [*SIDES, "similarity", "score"]]
-        return lists.merge(near.sort_values("score", ascending=False, kind="stable").groupby("left").head(size - 1))
+    def _company(self, pairs: pd.DataFrame, size: int) -> tuple[Rows, Rows]:
+        """Return the best stored pairs that fill up the list of each stored left row's pair, and those lists."""
+        lefts = pairs["left"].to_numpy()
+        starts, ends = (self._stored["left"].searchsorted(lefts, side) for side in ("left", "right"))
+        lists, places = np.nonzero(np.arange(size - 1) < (ends - starts)[:, None])
+        return starts[lists] + places, lists
 
     def _rivals(self, pairs: pd.DataFrame) -> dict[str, Floats]:
         rivals = {}
@@ -125,6 +124,12 @@ class Judge:
             own = NO_RIVAL if stored.all() else best_rival(pairs, pairs, side)
             rivals[f"{side}_rival"] = np.where(stored, best[rows * stored], own)
         return rivals
+
+    @cached_property
+    def _stored(self) -> dict[str, NDArray[Any]]:
+        """The stored pairs by left row, best first."""
+        order = by_merit(self.scores["left"].to_numpy(), self.scores["score"].to_numpy())[0]
+        return {name: self.scores[name].to_numpy()[order] for name in (*SIDES, "similarity", "score")}
 
     @cached_property
     def _best(self) -> list[Floats]:

@@ -36,6 +36,7 @@ def propose_negatives(
     cardinality: Cardinality,
     config: WorkflowConfig,
     seed: int,
+    single: bool = False,
 ) -> pd.DataFrame:
     """Return N_RAG and, on a side where matches are unique, the rivals of `matches`. `sure` ones need no checking."""
     rest = candidates[~among(candidates, matches)]
@@ -47,7 +48,8 @@ def propose_negatives(
         near = rest[rest["left"].isin(known["left"]) | rest["right"].isin(known["right"])].assign(origin="rival")
         return union(near, far.sample(min(len(far), len(near) or len(far)), random_state=seed)).assign(sure=True)
     parts = []
-    surest = max(cardinality.left, cardinality.right)
+    # In one table both sides are alike, so neither can be trusted for being the better one.
+    surest = 1 if single else max(cardinality.left, cardinality.right)
     for side in cardinality.unique_sides if config.hard_negatives else []:
         sure = cardinality.share(side) >= min(surest, SURELY_UNIQUE)
         parts.append(rest[rest[side].isin(matches[side])].assign(origin="rival", sure=sure))

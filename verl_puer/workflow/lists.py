@@ -5,14 +5,14 @@ import pandas as pd
 
 from verl_puer.config.core import WorkflowConfig
 from verl_puer.tables import View
-from verl_puer.tables.graph import among, entities
+from verl_puer.tables.graph import among, by_merit, entities
 from verl_puer.tables.rivals import Cardinality, best_rival, with_rivals
 
 
 def split_into_lists(scored: pd.DataFrame, size: int) -> pd.DataFrame:
     """Cut each left record's candidates, best first, into lists."""
-    rows = scored.sort_values(["left", "score"], ascending=[True, False], kind="stable")
-    return rows.assign(list=(rows.groupby("left").cumcount() % size == 0).cumsum() - 1)
+    order, places = by_merit(scored["left"].to_numpy(), scored["score"].to_numpy())
+    return scored.iloc[order].assign(list=np.cumsum(places % size == 0) - 1)
 
 
 def repeat_in_views(lists: pd.DataFrame, views: range) -> pd.DataFrame:

@@ -1,0 +1,57 @@
+"""Measures how many true matches each approximate search keeps, against the exact one.
+
+usage: python benchmarks/approximations.py sparse|dense LEFT RIGHT GOLD
+
+Both count the gold pairs among a left row's 20 nearest. `sparse` probes 1,000 of the pairs, since its exact search
+takes a whole pass over the right table for each row. `dense` embeds both tables with the `thorough` preset's encoder.
+"""
+
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+
+from verl_puer.blocker import dense
+from verl_puer.blocker.sparse import SURPLUS, SparseView
+from verl_puer.config.load import load_config
+from verl_puer.tables.graph import among
+from verl_puer.tables.load import load_inputs
+from verl_puer.tables.text import serialise
+from verl_puer.tables.vectors import Vocabulary
+from verl_puer.workers import HERE
+
+K, PROBES = 20, 1000
+
+
+def sparse_recalls(inputs):
+    view, gold = inputs.view, inputs.given.sample(min(PROBES, len(inputs.given)), random_state=0)
+    search = SparseView(view, Vocabulary.fit(view), inputs.alignment)
+    queries, own = search.embed(0, gold["left"].to_numpy()), search.similarity(gold)
+    terms, ahead = np.unique(queries.indices), np.zeros(len(gold))
+    queries = queries[:, terms].T.toarray()
+    for part in HERE.cut(len(view.right)):
+        ahead += (search.embed(1, np.arange(len(view.right))[part])[:, terms] @ queries > own + 1e-5).sum(axis=0)
+    yield "exact", (ahead < K).mean()
+    yield "pruned", (search.ranks(gold, SURPLUS * K) <= K).mean()
+    yield "pruned, with the shorter search after a sample", (search.ranks(gold, K) <= K).mean()
+
+
+def dense_recalls(inputs):
+    from sentence_transformers import SentenceTransformer
+
+    encoder = SentenceTransformer(load_config("thorough").blocker.encoder)
+    left, right = (
+        encoder.encode([serialise(table.record(row)) for row in range(len(table))], normalize_embeddings=True)
+        for table in inputs.view.tables
+    )
+    for name, threshold in ("exact", np.inf), ("approximate", 0):
+        dense.APPROXIMATE_FROM, started = threshold, time.process_time()
+        found = pd.DataFrame(dict(zip(("left", "right"), dense.nearest(left, right, K), strict=True)))
+        yield f"{name} ({time.process_time() - started:.1f} CPU s)", among(inputs.given, found).mean()
+
+
+if __name__ == "__main__":
+    kind, *files = sys.argv[1:]
+    for name, recall in {"sparse": sparse_recalls, "dense": dense_recalls}[kind](load_inputs(*files)):
+        print(f"{name}: {100 * recall:.2f}", flush=True)
