@@ -16,6 +16,7 @@ import pandas as pd
 
 import verl_puer
 from verl_puer.api.result import with_ids
+from verl_puer.api.review import BATCH
 from verl_puer.metrics import Scores
 from verl_puer.tables.graph import among
 
@@ -37,10 +38,12 @@ def gains(folder, draw, out):
     run = verl_puer.match(folder / "tableA.csv", folder / "tableB.csv", known=known, out=out / "run")
     top = run.passes[-1].scores.query("rank <= 3")
     random = with_ids(top[~among(top, run.inputs.given)].sample(ANSWERS, random_state=draw), run.view)
-    for name, asked in ("review", pairs(run.questions(ANSWERS))), ("random", pairs(random)):
-        copy, truth = replace(run, folder=shutil.copytree(run.folder, out / name)), pairs(gold)
-        for pair in asked:
-            copy.answer(*pair, "yes" if pair in truth else "no")
+    for name, batches in ("review", ANSWERS // BATCH), ("random", 1):
+        copy, truth, asked = replace(run, folder=shutil.copytree(run.folder, out / name)), pairs(gold), set()
+        for _ in range(batches):
+            for pair in pairs(copy.questions(BATCH) if name == "review" else random):
+                copy.answer(*pair, "yes" if pair in truth else "no")
+                asked.add(pair)
         left_out = asked | pairs(known)
         results = [pairs(one.matches) - left_out for one in (run, copy.refit())]
         before, after = (f1(found, truth - left_out) for found in results)

@@ -9,7 +9,8 @@ from verl_puer.report.records import cards, layout
 from verl_puer.report.server import ReviewServer
 from verl_puer.workflow.answers import read_answers
 
-BATCH = 50
+# Each batch of questions is chosen in the light of the answers before it.
+BATCH = 20
 
 
 @dataclass

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ class _Codes:
 
     @classmethod
     def of(cls, table: Table, columns: Columns) -> Self:
-        def find() -> Self:
+        def find() -> Any:
             worded = [texts(table, (name,)) for name in columns if table.format(name) not in NUMBERS]
             found, starts = list[str](), [0]
             for cells in zip([""] * len(table), *worded, strict=True):

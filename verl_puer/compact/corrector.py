@@ -28,7 +28,7 @@ STATE = "corrector.json"
 HOPELESS, PLAUSIBLE = 0.005, 0.05
 # These bound the time, which grows with their cubes.
 MAX_ANSWERS, POOL = 2000, 1200
-NEWTON_STEPS = 12
+NEWTON_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class _Points:
         # Only the other's words can be shared, and leaving out the rest spares a pass over every hashed term.
         terms = np.unique(other.words.indices)
         own, theirs = (_only(points.words, terms) for points in (self, other))
-        return 1 + evidence + 2 * features + nearness + (own @ theirs.T).toarray()
+        return 1 + 1.5 * evidence + 4 * features + 3 * nearness + 2 * (own @ theirs.T).toarray()
 
 
 @dataclass(frozen=True)
@@ -93,16 +93,9 @@ class CompactCorrector(Remembering):
     def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
         view, pairs = examples.views[0], examples.frame
         space, answered = _Space.fit(view, pairs, self.alignment), pairs.dropna(subset="label").head(MAX_ANSWERS)
-        points, start = space.points(view, answered), _log_odds(answered).clip(-6, 6)
+        points = space.points(view, answered)
         with threadpool_limits(1):
-            covariance, weights = points.covariance(points), np.zeros(len(answered))
-            for _ in range(NEWTON_STEPS):
-                error = covariance @ weights
-                chance = expit(start + error)
-                # With a floor on the curvature, no step overshoots.
-                curvature = np.maximum(chance * (1 - chance), 0.1)
-                target = curvature * error + answered["label"].to_numpy() - chance
-                weights = np.linalg.solve(np.eye(len(answered)) + curvature[:, None] * covariance, target)
+            weights = _weights(points.covariance(points), answered)
         words = [part.tolist() for part in (points.words.data, points.words.indices, points.words.indptr)]
         state = {"evidence": points.evidence.tolist(), "features": points.features.tolist(), "words": words}
         (out / STATE).write_text(json.dumps({"scales": space.scales, "weights": weights.tolist(), **state}))
@@ -129,9 +122,12 @@ class CompactCorrector(Remembering):
         if not len(pool := ranked[:POOL]):
             return ranked
         rows = np.r_[pool, answered]
-        points, worth = _Space.fit(view, pairs, self.alignment).points(view, pairs.iloc[rows]), doubt[rows].to_numpy()
+        points = _Space.fit(view, pairs, self.alignment).points(view, pairs.iloc[rows])
         covariance, size = points.covariance(points), len(pool)
-        # What the answers so far have told does not depend on whether they were yes or no.
+        # The answers so far move the other pairs' chances, and narrow what is left to learn.
+        error = covariance[:, size:] @ _weights(covariance[size:, size:], pairs.iloc[answered])
+        chance = expit(_log_odds(pairs.iloc[rows]) + error)
+        worth = chance * (1 - chance)
         told = np.sqrt(worth[size:])[:, None] * covariance[size:]
         inner = np.eye(len(answered)) + told[:, size:] * np.sqrt(worth[size:])
         covariance = covariance[:size, :size] - told[:, :size].T @ np.linalg.solve(inner, told[:, :size])
@@ -149,6 +145,19 @@ class CompactCorrector(Remembering):
         words = csr_matrix(tuple(state["words"]), (len(state["weights"]), 2 * DIMENSIONS), np.float32)
         points = _Points(np.array(state["evidence"]), np.array(state["features"]), words)
         return _Space(self.alignment, Vocabulary.load(model), state["scales"]), points, np.array(state["weights"])
+
+
+def _weights(covariance: Floats, answered: pd.DataFrame) -> Floats:
+    """Return each answer's weight in the likeliest error, by Newton's method."""
+    start, weights = _log_odds(answered).clip(-6, 6), np.zeros(len(answered))
+    for _ in range(NEWTON_STEPS):
+        error = covariance @ weights
+        chance = expit(start + error)
+        # With a floor on the curvature, no step overshoots.
+        curvature = np.maximum(chance * (1 - chance), 0.15)
+        target = curvature * error + answered["label"].to_numpy() - chance
+        weights = np.linalg.solve(np.eye(len(answered)) + curvature[:, None] * covariance, target)
+    return weights
 
 
 def _only(words: csr_matrix, terms: Rows) -> csr_matrix:

@@ -1,11 +1,12 @@
 """Inference with transformers, on the CPU or on the GPUs that this process can see."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from scipy.special import softmax
 
+from verl_puer.llm.engines.batches import by_length, padded
 from verl_puer.llm.engines.protocol import Completion, Keep, Label, Model, Prompt, Request
 from verl_puer.roles import Floats
 
@@ -15,17 +16,11 @@ class TransformersEngine:
     batch_tokens: int
 
     def choose(self, model: Model, prompts: Sequence[Prompt], labels: Sequence[Label]) -> Floats:
-        import torch
+        from verl_puer.llm.engines.prefixes import next_token_logits
 
-        network = _load(model)
-        probabilities = np.empty((len(prompts), len(labels)))
-        for batch in by_length([len(prompt.tokens) for prompt in prompts], self.batch_tokens):
-            inputs = _padded([prompts[position] for position in batch], network.device)
-            positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
-            with torch.inference_mode():
-                logits = network(**inputs, position_ids=positions, logits_to_keep=1, use_cache=False).logits[:, -1]
-            probabilities[batch] = logits[:, [label.token for label in labels]].double().softmax(1).cpu().numpy()
-        return probabilities
+        tokens = [list(prompt.tokens) for prompt in prompts]
+        logits = next_token_logits(_load(model), tokens, [label.token for label in labels], self.batch_tokens)
+        return softmax(logits, axis=1)
 
     def complete(self, model: Model, requests: Sequence[Request], keep: Keep | None = None) -> list[Completion]:
         from transformers import AutoTokenizer
@@ -39,24 +34,11 @@ class TransformersEngine:
         for batch in by_length(sizes, self.batch_tokens):
             chunk = [requests[position] for position in batch]
             rows = [request.prompt for request in chunk for _ in range(request.samples)]
-            completions = decoder.complete(chunk, _padded(rows, network.device))
+            completions = decoder.complete(chunk, padded([row.tokens for row in rows], network.device))
             if keep:
                 keep(chunk, completions)
             done.update(zip(batch, completions, strict=True))
         return [done[position] for position in range(len(requests))]
-
-
-def by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
-    """Group positions into batches of at most `budget` tokens, padding included.
-
-    The longest come first, so that running out of memory happens at once or never.
-    """
-    order = sorted(range(len(lengths)), key=lambda position: -lengths[position])
-    start = 0
-    while start < len(order):
-        size = max(1, budget // lengths[order[start]])
-        yield order[start : start + size]
-        start += size
 
 
 def _load(model: Model) -> Any:
@@ -69,13 +51,3 @@ def _load(model: Model) -> Any:
     if model.adapter:
         network.load_adapter(str(model.adapter))
     return network.eval()
-
-
-def _padded(prompts: Sequence[Prompt], device: Any) -> dict[str, Any]:
-    import torch
-
-    def pad(rows: list[Any]) -> Any:
-        return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_side="left").to(device)
-
-    rows = [torch.tensor(prompt.tokens) for prompt in prompts]
-    return {"input_ids": pad(rows), "attention_mask": pad([torch.ones_like(row) for row in rows])}
