@@ -1,8 +1,10 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -16,12 +18,52 @@ ROOT = Path(__file__).parents[1]
 EXAMPLE = SimpleNamespace(
     **{name: ROOT / f"examples/products/{name}.csv" for name in ("left", "right", "known", "gold")}
 )
+HOSTILE = [
+    "<script>document.title = 'hacked'</script>",
+    "</script><img src=x onerror=\"document.title = 'hacked'\">",
+    "=1+1",
+    "<r><t>broken</r>",
+    "\x1b[2J{{ 7 * 7 }}",
+]
+
+
+def read(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def pairs(frame):
+    return set(zip(frame.iloc[:, 0], frame.iloc[:, 1], strict=True))
+
+
+def match(out, left=EXAMPLE.left, right=EXAMPLE.right, known=EXAMPLE.known, overrides=()):
+    return verl_puer.match(left, right, known=known, out=out, overrides=overrides)
 
 
 @pytest.fixture(scope="session")
 def example_run(tmp_path_factory):
     """A finished run on the bundled example. Tests must not change its folder."""
     return verl_puer.match(EXAMPLE.left, EXAMPLE.right, known=EXAMPLE.known, out=tmp_path_factory.mktemp("example"))
+
+
+@pytest.fixture
+def run_copy(example_run, tmp_path):
+    """The same run, moved to a folder that a test may change."""
+    return verl_puer.load(shutil.copytree(example_run.folder, tmp_path / "moved"))
+
+
+@pytest.fixture(scope="session")
+def hostile_run(tmp_path_factory):
+    """A run whose cells, ids and column names would do harm if they were taken for anything but text."""
+    left, right, known = (read(path) for path in (EXAMPLE.left, EXAMPLE.right, EXAMPLE.known))
+    for table, side in (left, 0), (right, 1):
+        table["<i>note</i>"] = [HOSTILE[row % len(HOSTILE)] for row in range(len(table))]
+        table.iloc[:, 0] = "=" + table.iloc[:, 0] + "<b>"
+        known.iloc[:, side] = "=" + known.iloc[:, side] + "<b>"
+    # Two rows with nothing in common, which the Blocker must miss.
+    left.loc[len(left)] = ["odd", "Чайник 茶壶", "", "", ""]
+    right.loc[len(right)] = ["odder", *(["إبريق"] + [""] * (right.shape[1] - 2))]
+    known.loc[len(known)] = ["odd", "odder"]
+    return match(tmp_path_factory.mktemp("hostile"), left, right, known, ["workflow.rounds=1"])
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,9 @@ from tests.conftest import EXAMPLE
 MATCH = ["match", EXAMPLE.left, EXAMPLE.right, "--known", EXAMPLE.known]
 LIGHT = """
 import sys
+def offline(event, arguments):
+    assert event not in ("socket.connect", "socket.getaddrinfo", "socket.sendto"), event
+sys.addaudithook(offline)
 from verl_puer.cli import main
 try:
     main()
@@ -21,13 +24,14 @@ finally:
 """
 
 
-def test_another_process_gives_identical_matches_and_loads_no_heavy_package(tmp_path, example_run):
-    environment = os.environ | {"PYTHONHASHSEED": "123", "OMP_NUM_THREADS": "3"}
+def test_another_process_gives_identical_output_with_no_heavy_package_and_no_connection(tmp_path, example_run):
+    environment = os.environ | {"PYTHONHASHSEED": "123", "OMP_NUM_THREADS": "3", "OPENAI_API_KEY": "secret"}
     command = [sys.executable, "-c", LIGHT, *MATCH, "--out", tmp_path]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert f"Found {len(example_run.matches)} matches: 50 known" in done.stdout
-    assert (tmp_path / "matches.csv").read_bytes() == (example_run.folder / "matches.csv").read_bytes()
+    for name in ("matches.csv", "clusters.csv", "unmatched_left.csv", "matches.xlsx", "report.html"):
+        assert (tmp_path / name).read_bytes() == (example_run.folder / name).read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -68,3 +72,17 @@ def test_evaluate_counts_labelled_pairs_and_a_repeated_gold_pair_once(puer, tmp_
     assert example_run.evaluate(gold=pd.concat([example_run.matches.iloc[:, :2]] * 2)).f1 == 1
     assert "PC" in puer("evaluate", example_run.folder, "--gold", EXAMPLE.gold).out
     assert puer("evaluate", example_run.folder).status == 2
+
+
+def test_predict_writes_matches_and_never_replaces_a_runs_own(puer, tmp_path, run_copy):
+    own, out = run_copy.folder / "matches.csv", tmp_path / "new.csv"
+    assert puer("predict", run_copy.folder, "--left", EXAMPLE.left, "--out", out).status == 0
+    assert out.read_bytes() == own.read_bytes()
+    assert puer("predict", run_copy.folder, "--left", EXAMPLE.left, "--out", own).status == 2
+    assert "Give the new rows" in puer("predict", run_copy.folder, "--out", out).err
+
+
+def test_help_loads_no_numerical_package():
+    script = LIGHT.replace('"torch", "verl"', '"numpy", "pandas"')
+    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
+    assert done.returncode == 0 and "dedupe" in done.stdout

@@ -8,22 +8,10 @@ import pandas as pd
 import pytest
 
 import verl_puer
-from tests.conftest import EXAMPLE
+from tests.conftest import EXAMPLE, match, pairs, read
 from tests.synthetic import make
 from verl_puer.errors import InputError
 from verl_puer.workflow.folder import claim
-
-
-def read(path):
-    return pd.read_csv(path, dtype=str, keep_default_na=False)
-
-
-def pairs(frame):
-    return set(zip(frame.iloc[:, 0], frame.iloc[:, 1], strict=True))
-
-
-def match(out, left=EXAMPLE.left, right=EXAMPLE.right, known=EXAMPLE.known, overrides=()):
-    return verl_puer.match(left, right, known=known, out=out, overrides=overrides)
 
 
 def test_the_example_is_matched_and_holds_every_known_pair(example_run):

@@ -1,19 +1,23 @@
 import random
 import subprocess
 import sys
+from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import verl_puer
-from tests.conftest import EXAMPLE, ROOT
+from tests.conftest import EXAMPLE, ROOT, pairs, read
 from verl_puer.api.blocking import block
-from verl_puer.blocker import dense, fused
+from verl_puer.blocker import dense, fused, sparse
 from verl_puer.blocker.contrastive import info_nce
 from verl_puer.config.blocker import BlockerConfig
 from verl_puer.errors import ConfigError
 from verl_puer.metrics import blocking_quality
+from verl_puer.tables import Table, View
+from verl_puer.tables.graph import among
+from verl_puer.tables.vectors import Vocabulary
 
 
 def test_pc_pq_and_rr_are_counted_at_each_k():
@@ -100,3 +104,26 @@ def test_thorough_fine_tunes_its_encoder_and_scores_unblocked_pairs(tmp_path):
     assert 0 < np.abs(tuned[name] - start[name]).max() < 1e-3
     everyone = pd.DataFrame({"left": run.view.left.ids[0], "right": run.view.right.ids})
     assert run.score(everyone)["match"].sum() == (run.matches["left_id"] == run.view.left.ids[0]).sum()
+    left_id, right_id = run.matches.iloc[-60, :2]
+    edited = read(EXAMPLE.left).query("id == @left_id").assign(title=lambda rows: rows["title"] + " new")
+    assert (left_id, right_id) in pairs(run.predict(edited))
+
+
+def test_the_approximate_index_finds_what_the_exact_one_does(monkeypatch):
+    rng = np.random.default_rng(0)
+    records = (rng.normal(size=(100, 32)).repeat(40, axis=0) + rng.normal(size=(4000, 32)) / 2).astype(np.float32)
+    records /= np.linalg.norm(records, axis=1, keepdims=True)
+    monkeypatch.setattr(dense, "APPROXIMATE_FROM", 0)
+    queries, found = dense.nearest(records + rng.normal(size=records.shape).astype(np.float32) / 30, records, 5)
+    assert (queries == found).sum() >= 0.99 * len(records)
+
+
+def test_in_a_large_table_pairs_of_common_words_find_a_record(monkeypatch):
+    names = [f"{a} {b}" for a, b in combinations(["".join(word) for word in permutations("abcd")], 2)]
+    tables = (Table(names, pd.DataFrame({"name": cells})) for cells in (names, [n[5:] + ", " + n[:4] for n in names]))
+    view, truth = View(*tables), pd.DataFrame({"left": range(len(names)), "right": range(len(names))})
+    monkeypatch.setattr(sparse, "MAX_POSTINGS", 10)
+    for large, recall in (10**6, 0), (0, 1):
+        monkeypatch.setattr(sparse, "LARGE", large)
+        view.forget()
+        assert among(truth, sparse.SparseView(view, Vocabulary.fit(view), ()).nearest(0, None, 1)).mean() == recall

@@ -131,3 +131,21 @@ def test_a_prompt_too_long_for_the_server_is_an_error(url, tiny, labels):
     prompt = Prompt(matcher_chat({"text": "qz " * 3000}, {}), [])
     with pytest.raises(StageError, match=r"status 400.*context"):
         ServerEngine(ServerConfig(url=url)).choose(tiny.model(), [prompt], labels)
+
+
+def test_a_shared_beginning_is_read_once_and_changes_no_answer(tiny, labels):
+    import torch
+
+    from verl_puer.llm.engines.prefixes import next_token_logits
+
+    network, read, prompter = load(tiny.model()), [], tiny.prompter(matcher_chat, 500)
+    lefts = [{"title": "nikon d90 body " * n} for n in (1, 6, 3)]
+    prompts = [prompter([left, right]) for right in [*RECORDS, RECORDS[0]] for left in lefts]
+    prompts.append(Prompt([], [5, 6]))
+    expected = forward(network, prompts, labels)
+    network.get_input_embeddings().register_forward_hook(lambda _, tokens, __: read.append(tokens[0].numel()))
+    for budget in (1, 400, 10_000):
+        read.clear()
+        logits = next_token_logits(network, [list(p.tokens) for p in prompts], [one.token for one in labels], budget)
+        assert torch.tensor(logits).softmax(1).numpy() == pytest.approx(expected, abs=1e-4)
+        assert sum(read) < 0.7 * sum(len(prompt.tokens) for prompt in prompts)

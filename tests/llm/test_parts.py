@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from verl_puer.llm.devices import Devices
 from verl_puer.llm.engines import Completion, Model, Prompt, Request
-from verl_puer.llm.engines.hugging_face import by_length
+from verl_puer.llm.engines.batches import by_length
 from verl_puer.llm.engines.replicas import RUN, Replicas
 from verl_puer.llm.picks import format_picks, parse_picks
 from verl_puer.llm.sampling import balanced

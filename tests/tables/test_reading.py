@@ -93,6 +93,9 @@ def test_a_frames_integers_stay_integers_beside_a_missing_value():
         ({"left": LEFT + '9,"Open quote,1\n'}, "line 5: .*quotation marks"),
         ({"left": "id,name\n007,\n1e5,\n"}, "nothing to compare"),
         ({"known": KNOWN + "404,x\n"}, "line 4: the id '404' is not in the left table"),
+        ({"known": "a,b\n7,x\n1e5,007\n"}, "It has '007', so leading zeros were lost"),
+        ({"left": "id," + "a," * 1000 + "b\n007,1,2\n"}, "more than 1,000 columns"),
+        ({"left": LEFT + "9," + "a" * (10**7 + 1)}, "line 5: .*Shorten the cell"),
         ({"known": "a,b\nx,NA\n"}, "look swapped"),
         ({"known": "a,b\n"}, "holds no pairs"),
         ({"known": "a\n007\n"}, "has one column"),
@@ -127,3 +130,14 @@ def test_any_bytes_give_a_grid_or_our_own_error(tmp_path_factory, content):
         assert len({len(row) for row in read_sheet(file, "table").rows}) == 1
     except InputError as error:
         assert "fuzzed.csv" in str(error)
+
+
+@given(st.lists(st.sampled_from(["007", "1e5", "NA", "x", "1", "0", "²", ",", ",", ";", "\n", "\n", '"', "label"])))
+def test_any_file_of_pairs_gives_labels_or_our_own_error(tmp_path_factory, pieces):
+    file = tmp_path_factory.getbasetemp() / "pairs.csv"
+    file.write_text("".join(pieces), encoding="utf-8")
+    left, right = (pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False) for text in (LEFT, RIGHT))
+    try:
+        assert load_inputs(left, right, file).labels["label"].any()
+    except InputError as error:
+        assert "pairs.csv" in str(error) or "table" in str(error)

@@ -4,11 +4,11 @@ import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 import torch
+from rapidfuzz.distance import Prefix
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
@@ -29,7 +29,7 @@ class Group:
 def group_by_prefix(prompts: list[list[int]]) -> list[Group]:
     """Cut the sorted prompts into the groups that spare the most tokens. Each prompt keeps one token of its own."""
     order = sorted(range(len(prompts)), key=prompts.__getitem__)
-    common = [len(commonprefix([prompts[a][:-1], prompts[b][:-1]])) for a, b in pairwise(order)]
+    common = [Prefix.similarity(prompts[a][:-1], prompts[b][:-1]) for a, b in pairwise(order)]
     # For the first n prompts: the tokens spared, where their last group starts, and what it shares.
     best = [(0, 0, 0)]
     for end in range(1, len(order) + 1):

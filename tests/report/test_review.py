@@ -1,0 +1,73 @@
+"""A review's answers, and the server that takes them."""
+
+import json
+from http.client import HTTPConnection
+
+import pandas as pd
+import pytest
+
+from tests.conftest import EXAMPLE, match, pairs, read
+from verl_puer.errors import InputError
+from verl_puer.workflow.answers import read_answers
+
+
+def test_answers_are_obeyed_by_every_later_fit_and_the_earlier_result_is_kept(run_copy, example_run):
+    sure, (left_id, _) = tuple(run_copy.matches.iloc[50, :2]), run_copy.matches.iloc[51, :2]
+    absurd = left_id, read(run_copy.folder / "unmatched_right.csv")["sku"][0]
+    for pair, answer in (sure, "yes"), (absurd, "yes"), (sure, "no"):
+        run_copy.answer(*pair, answer)
+    log = (run_copy.folder / "answers.jsonl").read_bytes()
+    refitted = run_copy.refit()
+    assert sure not in pairs(refitted.matches) and absurd in pairs(refitted.matches)
+    assert refitted.score(pd.DataFrame([sure, absurd]))["probability"].tolist() == [0, 1]
+    assert refitted.predict(EXAMPLE.left).equals(refitted.matches)
+    for name in ("matches.csv", "report.html", "summary.json"):
+        assert (run_copy.folder / "earlier/1" / name).read_bytes() == (example_run.folder / name).read_bytes()
+    assert match(run_copy.folder).matches.equals(refitted.matches) and not (run_copy.folder / "earlier/2").exists()
+    assert (run_copy.folder / "answers.jsonl").read_bytes() == log and log.count(b"\n") == 3
+    edited = read(EXAMPLE.left).assign(title=lambda rows: rows["title"] + " new")
+    assert len(pairs(refitted.predict(edited)) & pairs(refitted.matches)) > 0.9 * len(refitted.matches)
+
+    known = read(EXAMPLE.known)
+    with pytest.raises(InputError, match="disagree on"):
+        match(run_copy.folder, known=pd.concat([known, pd.DataFrame([sure], columns=known.columns)]))
+
+
+def test_questions_are_doubtful_and_never_repeat(run_copy):
+    first = run_copy.questions(6)
+    for (left_id, right_id, _), answer in zip(first.to_numpy(), ["yes", "no", "skip"] * 2, strict=True):
+        run_copy.answer(left_id, right_id, answer)
+    assert first["probability"].between(0.01, 0.99).all()
+    assert not pairs(run_copy.questions(30)) & (pairs(first) | pairs(read(EXAMPLE.known)))
+    with pytest.raises(InputError, match="one of the known pairs"):
+        run_copy.answer(*read(EXAMPLE.known).iloc[0], "no")
+
+
+def test_a_torn_line_or_a_row_that_became_another_loses_only_its_own_answer(run_copy):
+    (first, second, third), log = run_copy.matches.iloc[60:63, :2].to_numpy(), run_copy.folder / "answers.jsonl"
+    run_copy.answer(*first, "yes")
+    log.write_text(log.read_text().replace(first[0], third[0]) + '{"left_id": "cut sh')
+    run_copy.answer(*second, "no")
+    assert read_answers(run_copy.folder, run_copy.inputs)["label"].tolist() == [0]
+
+
+def test_the_server_answers_only_its_own_page(serve, run_copy):
+    server = serve(run_copy.folder)
+    left_id, right_id = run_copy.matches.iloc[60, :2]
+    good = json.dumps({"left_id": left_id, "right_id": right_id, "answer": "no"})
+
+    def status(method="POST", path=f"/{server.secret}/answer", body=good, **headers):
+        connection = HTTPConnection(*server.server_address)
+        connection.request(method, path, body, {"Content-Type": "application/json"} | headers)
+        with connection.getresponse() as response:
+            assert response.getheader("Access-Control-Allow-Origin") is None
+            return response.status
+
+    assert server.server_address[0] == "127.0.0.1"
+    assert [status("GET", path, None) for path in ("/", "/state", "/%C3%A9/state")] == [403] * 3
+    assert status(Host="example.test") == status(Origin="http://example.test") == status(Origin="null") == 403
+    assert status(**{"Content-Type": "text/plain"}) == status("GET", body=None) == 400
+    assert [status(body=body) for body in ("[", "[]", good.replace('"no"', '"maybe"'))] == [400] * 3
+    assert not (run_copy.folder / "answers.jsonl").exists()
+    assert status(Origin="http://{}:{}".format(*server.server_address)) == 200
+    assert len(read_answers(run_copy.folder, run_copy.inputs)) == 1
