@@ -118,8 +118,9 @@ class Selector(Role, Protocol):
 class Corrector(Role, Protocol):
     """Learns from a review's answers where the other roles go wrong. It is no part of the paper.
 
-    Its pairs have the columns of lists but `list`, the Selector's log-odds `picked`, and their `probability`. In
-    `fit` and `choose` they are all the candidates, with a `label` that is NaN unless the pair was answered.
+    Its pairs have the columns of lists but `list`, the Selector's log-odds `picked`, and their `probability`.
+    `calibrated` is that before any correction, and `left_chance` and `right_chance` are their best rivals' values of
+    it. In `fit` and `choose` they are all the candidates, with a `label` that is NaN unless the pair was answered.
     """
 
     def predict(self, model: Path, items: Pairs) -> Floats:

@@ -126,6 +126,8 @@ def _rarest(queries: csr_matrix, index: csr_matrix) -> csr_matrix:
 def _top(shared: tuple[csr_matrix, int, float], queries: csr_matrix) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Return how many records were found for each query, and which."""
     index, count, floor = shared
+    # A cluster hands its arrays over read-only, which the search refuses.
+    queries, index = (part if part.data.flags.writeable else part.copy() for part in (queries, index))
     # Threads cost more than they save on a small job.
     large = queries.shape[0] * index.shape[1] > 10**9
     threads = max(pool["num_threads"] for pool in threadpool_info()) if large else 1

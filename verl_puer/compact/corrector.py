@@ -35,6 +35,7 @@ NEWTON_STEPS = 20
 class _Points:
     """Pairs, as the kernel sees them."""
 
+    log_odds: Floats
     evidence: Floats
     features: Floats
     words: csr_matrix
@@ -46,7 +47,8 @@ class _Points:
         # Only the other's words can be shared, and leaving out the rest spares a pass over every hashed term.
         terms = np.unique(other.words.indices)
         own, theirs = (_only(points.words, terms) for points in (self, other))
-        return 1 + 1.5 * evidence + 4 * features + 3 * nearness + 2 * (own @ theirs.T).toarray()
+        line = 1 + 0.1 * np.outer(self.log_odds, other.log_odds)
+        return line + 2.5 * evidence + 2.5 * features + nearness + (own @ theirs.T).toarray()
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,15 @@ class _Space:
         )
         words = Words.of(view, pairs, self.alignment)
         both = [unit_rows(left + right) for left, right in (words.shared, words.alone)]
-        return _Points(evidence, features, hstack(both, format="csr"))
+        return _Points(_log_odds(pairs, "calibrated").clip(-6, 6), evidence, features, hstack(both, format="csr"))
 
     def _raw(self, view: View, pairs: pd.DataFrame) -> tuple[Floats, Floats]:
         score, rivals = pairs["score"].to_numpy()[:, None], pairs[["left_rival", "right_rival"]].to_numpy()
         own = np.c_[score, pairs["picked"].fillna(pairs["score"]), pairs["similarity"]]
-        evidence = np.c_[own, np.tanh((score - rivals) / 2), rivals.clip(-6, 6)]
+        # A rival that scores well may itself be spoken for, which only its probability shows.
+        chances = pairs[["left_chance", "right_chance"]].to_numpy().clip(0)
+        behind = chances > pairs[["calibrated"]].to_numpy()
+        evidence = np.c_[own, np.tanh((score - rivals) / 2), rivals.clip(-6, 6), chances, behind]
         return evidence, compare(view, pairs, self.vocabulary, self.alignment).to_numpy(float)
 
 
@@ -97,8 +102,9 @@ class CompactCorrector(Remembering):
         with threadpool_limits(1):
             weights = _weights(points.covariance(points), answered)
         words = [part.tolist() for part in (points.words.data, points.words.indices, points.words.indptr)]
-        state = {"evidence": points.evidence.tolist(), "features": points.features.tolist(), "words": words}
-        (out / STATE).write_text(json.dumps({"scales": space.scales, "weights": weights.tolist(), **state}))
+        dense = [part.tolist() for part in (points.log_odds, points.evidence, points.features)]
+        state = {"scales": space.scales, "weights": weights.tolist(), "dense": dense, "words": words}
+        (out / STATE).write_text(json.dumps(state))
         space.vocabulary.save(out)
         return out
 
@@ -143,7 +149,8 @@ class CompactCorrector(Remembering):
     def _load(self, model: Path) -> tuple[_Space, _Points, Floats]:
         state = json.loads((model / STATE).read_text())
         words = csr_matrix(tuple(state["words"]), (len(state["weights"]), 2 * DIMENSIONS), np.float32)
-        points = _Points(np.array(state["evidence"]), np.array(state["features"]), words)
+        log_odds, evidence, features = map(np.array, state["dense"])
+        points = _Points(log_odds, evidence, features, words)
         return _Space(self.alignment, Vocabulary.load(model), state["scales"]), points, np.array(state["weights"])
 
 
@@ -165,5 +172,5 @@ def _only(words: csr_matrix, terms: Rows) -> csr_matrix:
     return csr_matrix((words.data * (places >= 0), places.clip(0), words.indptr), (words.shape[0], len(terms) + 1))
 
 
-def _log_odds(pairs: pd.DataFrame) -> Floats:
-    return logit(pairs["probability"].to_numpy().clip(1e-9, 1 - 1e-9))
+def _log_odds(pairs: pd.DataFrame, column: str = "probability") -> Floats:
+    return logit(pairs[column].to_numpy().clip(1e-9, 1 - 1e-9))

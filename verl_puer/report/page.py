@@ -15,7 +15,7 @@ from verl_puer.tables.load import Inputs
 MAX_MATCHES, MAX_FLAGGED, MAX_CHARACTERS = 20_000, 200, 300
 BINS = 25
 NOTES = {
-    "suspect": "Looks wrong: a rival fits better",
+    "suspect": "Looks wrong",
     "blocker": "Missed by the Blocker",
     "models": "The models would reject it",
 }

@@ -7,8 +7,8 @@ import pandas as pd
 
 from verl_puer.roles import Floats, Matcher, Pairs, Selector
 from verl_puer.tables import View
-from verl_puer.tables.graph import look_up
-from verl_puer.tables.rivals import with_rivals
+from verl_puer.tables.graph import SIDES, look_up
+from verl_puer.tables.rivals import best_rival, with_rivals
 from verl_puer.workflow.decision import log_odds
 
 # The Selector skips a list whose best candidate the Matcher scores below this.
@@ -28,6 +28,9 @@ def promising(lists: pd.DataFrame) -> pd.DataFrame:
 
 def for_corrector(scores: pd.DataFrame, view: View, answers: pd.DataFrame) -> Pairs:
     """Return each candidate once, with its rivals, and with its answer as `label`."""
-    pairs = with_rivals(scores, scores)
+    chances = scores.assign(score=scores["calibrated"])
+    pairs = with_rivals(scores, scores).assign(
+        **{f"{side}_chance": best_rival(chances, chances, side) for side in SIDES}
+    )
     pairs = pairs[pairs["left"] < pairs["right"]] if view.single else pairs
     return Pairs([view], pairs.assign(label=look_up(pairs, answers, "label")))

@@ -173,7 +173,7 @@ class Workflow:
         rows = self.view.symmetric(rows, "picked")
         evidence = combine(rows, self.config.decision.selector_weight)
         calibration = self.prior.calibration(rows, evidence)
-        rows = rows.assign(probability=calibration.probability(evidence))
+        rows = rows.assign(probability=calibration.probability(evidence), calibrated=lambda rows: rows["probability"])
         if len(answers := self.prior.answers()):
             pairs = for_corrector(rows, self.view, answers)
             model = self.stages.fit(f"{self.name}corrector", self.roles.corrector, pairs, None)
@@ -189,7 +189,7 @@ class Workflow:
         said, undecided = self.labels[self.labels["label"] == 1], view.once(rows[~among(rows, self.labels)])
         found = view.both_ways(undecided[decision.accept(undecided, said, view)])
         rows["match"] = among(rows, found) | among(rows, said)
-        columns = [*SIDES, "similarity", "rank", "grown", "score", "picked", "probability", "match"]
+        columns = [*SIDES, "similarity", "rank", "grown", "score", "picked", "calibrated", "probability", "match"]
         return Fitted(self.models, decision, rows[columns], rounds)
 
     def score(self, candidates: pd.DataFrame) -> pd.DataFrame:

@@ -17,7 +17,7 @@ class Fitted:
 
     models: dict[str, Path]  # by role, and the enriched `views`
     decision: Decision
-    scores: pd.DataFrame  # every candidate, also with `similarity`, `rank`, `grown`, `score` and `picked`
+    scores: pd.DataFrame  # every candidate, also with `similarity`, `rank`, `grown`, `score`, `picked`, `calibrated`
     rounds: list[dict[str, Any]]  # each round's pointers, label counts and reward weights
 
     def save(self, out: Path, root: Path) -> Path:

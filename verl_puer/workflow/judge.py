@@ -14,6 +14,7 @@ from verl_puer.roles import Floats, Pairs, Roles, Rows
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, by_merit
 from verl_puer.tables.rivals import NO_RIVAL, best_rival, best_scores
+from verl_puer.tables.table import Remembering
 from verl_puer.workflow.asking import ask, promising
 from verl_puer.workflow.decision import combine
 from verl_puer.workflow.fitted import Fitted
@@ -43,7 +44,7 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Judge:
+class Judge(Remembering):
     """Positions past the end of a stored table are new rows.
 
     A stored row's rivals are its stored pairs, and a new row's are its own candidates. So no answer depends on which
@@ -68,7 +69,9 @@ class Judge:
         rows, small = self._read(first, pairs, new)
         probability = decision.calibration.probability(combine(rows, first.fitted.decision.selector_weight))
         if model := first.fitted.models.get("corrector"):
-            probability = first.roles.corrector.predict(model, Pairs([small], rows.assign(probability=probability)))
+            chances = self._rivals(pairs.assign(score=probability), "calibrated", "chance")
+            items = Pairs([small], rows.assign(probability=probability, calibrated=probability, **chances))
+            probability = first.roles.corrector.predict(model, items)
         if decision.verdict and decision.verdict.trust:
             unsure = np.abs(logit(probability) - logit(first.fitted.decision.cutoff)) <= decision.reach
             if unsure.any():
@@ -94,7 +97,9 @@ class Judge:
         fresh = np.flatnonzero(lefts >= len(self.view.left))
         order, places = by_merit(lefts[fresh], score[fresh])
         lists[fresh[order]] = size + np.cumsum(places % one.list_size == 0)
-        rivals = self._rivals(pd.DataFrame({"left": lefts, "right": ends["right"][:size], "score": score}))
+        rivals = self._rivals(
+            pd.DataFrame({"left": lefts, "right": ends["right"][:size], "score": score}), "score", "rival"
+        )
         columns = {
             **{name: everyone[name].to_numpy() for name in (*SIDES, "view")},
             "similarity": np.r_[similarity, self._stored["similarity"][company]],
@@ -116,13 +121,19 @@ class Judge:
         lists, places = np.nonzero(np.arange(size - 1) < (ends - starts)[:, None])
         return starts[lists] + places, lists
 
-    def _rivals(self, pairs: pd.DataFrame) -> dict[str, Floats]:
+    def _rivals(self, pairs: pd.DataFrame, column: str, name: str) -> dict[str, Floats]:
+        """Return each side's best rival: by `column` of the stored pairs, or by the `score` of a new row's own."""
+
+        def stored_best() -> list[Floats]:
+            field = self.scores.assign(score=self.scores[column])
+            return [best_scores(field, side, len(table)) for side, table in zip(SIDES, self.view.tables, strict=True)]
+
         rivals = {}
-        for side, best in zip(SIDES, self._best, strict=True):
+        for side, best in zip(SIDES, self.remember(column, stored_best), strict=True):
             rows = pairs[side].to_numpy()
             stored = rows < len(best)
             own = NO_RIVAL if stored.all() else best_rival(pairs, pairs, side)
-            rivals[f"{side}_rival"] = np.where(stored, best[rows * stored], own)
+            rivals[f"{side}_{name}"] = np.where(stored, best[rows * stored], own)
         return rivals
 
     @cached_property
@@ -130,7 +141,3 @@ class Judge:
         """The stored pairs by left row, best first."""
         order = by_merit(self.scores["left"].to_numpy(), self.scores["score"].to_numpy())[0]
         return {name: self.scores[name].to_numpy()[order] for name in (*SIDES, "similarity", "score")}
-
-    @cached_property
-    def _best(self) -> list[Floats]:
-        return [best_scores(self.scores, side, len(table)) for side, table in zip(SIDES, self.view.tables, strict=True)]

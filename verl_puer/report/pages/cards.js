@@ -1,10 +1,10 @@
 "use strict";
 // A pair of records side by side. Their text only ever goes into text nodes.
 
-const WORD = /([\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|\p{N}+|[^\P{L}\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]+\p{M}*)/u;
+const WORD = /([\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|(?<![.\d])\d+[.,]\d\d?(?![.\d])|\p{N}+|[^\P{L}\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]+\p{M}*)/u;
 const byId = (id) => document.getElementById(id);
 const fold = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
-const foldWord = (word) => fold(word).replace(/^0+(?=\d)/, "");
+const foldWord = (word) => (/^\d+[.,]\d+$/.test(word) ? String(Number(word.replace(",", "."))) : fold(word).replace(/^0+(?=\d)/, ""));
 const textOf = (record) => record.map(([, cell]) => cell).join(" ");
 const wordsOf = (record) => new Set(textOf(record).split(WORD).filter((_, at) => at % 2).map(foldWord));
 

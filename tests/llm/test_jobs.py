@@ -1,0 +1,62 @@
+"""Deduplication, new rows and explanations with the LLM roles, answered by a script that knows the truth."""
+
+import re
+from functools import cache
+
+import pytest
+
+import verl_puer
+from tests.conftest import pairs
+from tests.llm.scripted import ScriptedEngine
+from tests.synthetic import duplicates, make
+from verl_puer.api import llm
+from verl_puer.llm.rehearsal import Counting, Rehearsal
+
+pytestmark = pytest.mark.slow
+
+SETTINGS = ["blocker.encoder=null", "llm.enrichment.attributes=[kind]", "workflow.rounds=1"]
+
+
+@pytest.fixture
+def oracle(monkeypatch):
+    """Cast an engine that says yes when two records have one birthday, however it is written."""
+
+    def same(*records):
+        first, second = (sorted(re.findall(r"\d+", one.get("dob", one.get("Born", "")))) for one in records)
+        return float(first == second != [])
+
+    answer = '{"1":{"kind":"person"},"2":{"kind":"person"}}'
+    engine, roles = ScriptedEngine(same, lambda request: answer), llm.llm_roles
+
+    def scripted(config, blocker):
+        trainer = Rehearsal(config.llm, cache(lambda _: Counting()))
+        parts = {"trainer": trainer, "reinforce": trainer.reinforce, "open_tokenizer": trainer.tokenizer}
+        return roles(config, blocker, engine=engine, **parts)
+
+    monkeypatch.setattr(llm, "llm_roles", scripted)
+    monkeypatch.setattr(llm, "check_llm", lambda *arguments, **options: None)
+    return engine
+
+
+@pytest.mark.parametrize("preset", ["llm", "paper"])
+def test_the_llm_reads_new_rows_and_a_moved_run_explains_and_refits(oracle, tmp_path, preset):
+    task = make("people", 300)
+    new = task.left[~task.left["ref"].isin(task.known["left"])][::3]
+    options = {"known": task.known, "out": tmp_path / "run", "config": preset, "overrides": SETTINGS}
+    verl_puer.match(task.left.drop(new.index), task.right, **options)
+    run = verl_puer.load((tmp_path / "run").rename(tmp_path / "moved"))
+    oracle.models.clear()
+    found, gold = pairs(run.predict(new)), pairs(task.gold[task.gold["left"].isin(new["ref"])])
+    assert oracle.models and len(found & gold) > 0.7 * len(gold) and len(found - gold) < 0.2 * len(gold)
+    why = run.explain(*run.matches.query("source == 'predicted'").iloc[0, :2])
+    assert why.match and why.fields.set_index("right_column")["contribution"].max() > 0
+    asked = tuple(run.questions(1).iloc[0, :2])
+    run.answer(*asked, "yes")
+    assert asked in pairs(run.refit().matches)
+
+
+def test_the_cascade_deduplicates(oracle, tmp_path):
+    task = duplicates(200)
+    run = verl_puer.dedupe(task.left, known=task.known, out=tmp_path, config="llm", overrides=SETTINGS)
+    assert run.summary["decisions"]["trust"] > 0 and run.evaluate(gold=task.gold).f1 > 0.85
+    assert len(set(map(frozenset, pairs(run.matches)))) == len(run.matches)
