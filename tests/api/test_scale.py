@@ -12,7 +12,7 @@ import pytest
 import verl_puer
 from tests.conftest import EXAMPLE, ROOT, match, pairs, read
 from tests.isolation import isolated
-from tests.synthetic import make
+from tests.synthetic import duplicates, make
 from verl_puer.api.casting import cast
 from verl_puer.api.fit import count_stages
 from verl_puer.errors import ConfigError
@@ -92,3 +92,14 @@ def test_identical_rows_give_no_more_than_k_candidates_each(tmp_path, copies):
     run = match(tmp_path, left, right)
     assert run.summary["counts"]["candidates"] <= 23 * len(left)
     assert len(pairs(run.matches) & pairs(read(EXAMPLE.gold))) > 0.95 * len(read(EXAMPLE.gold))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("copies", [3000, pytest.param(100_000, marks=pytest.mark.full)])
+def test_identical_rows_of_one_table_form_one_cluster(tmp_path, copies):
+    task = duplicates(200)
+    same = pd.DataFrame({"id": [f"copy{n}" for n in range(copies)], "first": "Test", "last": "User"})
+    run = verl_puer.dedupe(pd.concat([task.left, same]), known=task.known, out=tmp_path)
+    clusters = read(tmp_path / "clusters.csv")
+    assert clusters["cluster_id"].value_counts().max() == copies and len(run.matches) < 23 * len(clusters)
+    assert len(set(map(frozenset, pairs(run.matches))) & set(map(frozenset, pairs(task.gold)))) > 0.75 * len(task.gold)

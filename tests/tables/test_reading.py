@@ -95,6 +95,7 @@ def test_a_frames_integers_stay_integers_beside_a_missing_value():
         ({"known": KNOWN + "404,x\n"}, "line 4: the id '404' is not in the left table"),
         ({"known": "a,b\n7,x\n1e5,007\n"}, "It has '007', so leading zeros were lost"),
         ({"left": "id," + "a," * 1000 + "b\n007,1,2\n"}, "more than 1,000 columns"),
+        ({"left": "id" + ",a" * 999 + "\n1" * 100_001}, "more than 100,000,000 cells"),
         ({"left": LEFT + "9," + "a" * (10**7 + 1)}, "line 5: .*Shorten the cell"),
         ({"known": "a,b\nx,NA\n"}, "look swapped"),
         ({"known": "a,b\n"}, "holds no pairs"),

@@ -8,6 +8,7 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -33,6 +34,15 @@ def workbook(path, **sheets):
         for row in rows:
             sheet.append(row)
     book.save(path)
+    return path
+
+
+def repeated(path):
+    """A small workbook whose one long string is in 20,000 cells."""
+    with xlsxwriter.Workbook(path) as book:
+        sheet, text = book.add_worksheet(), "a" * 30_000
+        for cell in range(20_000):
+            sheet.write_string(*divmod(cell, 100), text)
     return path
 
 
@@ -97,6 +107,8 @@ def test_a_workbook_past_a_limit_is_refused_unread(tmp_path):
         archive.infolist()[0].file_size = excel.MAX_EXPANDED_BYTES + 1
     with pytest.raises(InputError, match="expands to over 500 MB"):
         read_sheet(tmp_path / "big.xlsx", "table")
+    with pytest.raises(InputError, match="expands to over 500 MB"):
+        read_sheet(repeated(tmp_path / "repeated.xlsx"), "table")
     with pytest.raises(InputError, match="more than 1,000 columns"):
         read_sheet(workbook(tmp_path / "far.xlsx", Data=[{"A": 1, "XFD": 2}]), "table")
 

@@ -6,10 +6,13 @@ from hypothesis import strategies as st
 from verl_puer.tables import Table, View
 from verl_puer.workflow.clusters import cluster
 
-TABLE = Table(list("abcdef"), None)
+
+def numbered(rows):
+    return Table([""] * rows, pd.DataFrame({"name": [f"row {row}" for row in range(rows)]}))
 
 
-def groups(links, labels=(), single=True, table=TABLE, neighbors=20):
+def groups(links, labels=(), single=True, rows=6, neighbors=20):
+    table = numbered(rows)
     matches = pd.DataFrame([(*pair, p) for pair, p in links.items()], columns=["left", "right", "probability"])
     said = pd.DataFrame(list(labels), columns=["left", "right", "label"], dtype=int)
     numbers = cluster(View(table, table, single), matches.astype({"left": int, "right": int}), said, neighbors)
@@ -36,9 +39,9 @@ def test_of_two_tables_one_row_may_have_many_but_one_link_joins_no_two_pairs():
     assert groups({(0, 0): 0.99, (1, 1): 0.99, (0, 1): 0.95}, single=False) == [[0, 6], [1, 7]]
 
 
-def test_copies_form_one_cluster_although_each_is_compared_with_only_k():
+def test_many_duplicates_form_one_cluster_although_each_is_compared_with_only_k():
     links = {(hub, row): 0.99 for hub in range(4) for row in range(hub + 1, 50)}
-    assert groups(links, table=Table([""] * 50, None), neighbors=4) == [list(range(50))]
+    assert groups(links, rows=50, neighbors=4) == [list(range(50))]
 
 
 PAIR = st.tuples(st.integers(0, 5), st.integers(0, 5)).filter(lambda pair: pair[0] < pair[1])

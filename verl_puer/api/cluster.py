@@ -4,11 +4,10 @@ import logging
 import os
 import socket
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
-from unittest.mock import patch
 
 import pandas as pd
 
@@ -55,17 +54,33 @@ def workers_of(config: RayConfig) -> Iterator[Workers]:
         return
     if not find_spec("ray"):
         raise ConfigError("ray.address needs the 'ray' extra. Run `pip install \".[ray]\"` in the checkout.")
-    advice = "Set ray.address to the HOST:PORT of a running cluster's head, or to auto on one of its nodes."
-    try:
-        if config.address != "auto":
-            # Ray itself would keep trying for minutes.
-            host, _, port = config.address.rpartition(":")
-            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        with ray_environment(cluster=True) as environment, patch.dict(os.environ, environment):
-            import ray
+    with ExitStack() as stack:
+        try:
+            if config.address != "auto":
+                # Ray itself would keep trying for minutes.
+                host, _, port = config.address.rpartition(":")
+                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+            with ray_environment(cluster=True) as environment, _set(environment):
+                import ray
 
-            connection = ray.init(config.address, logging_level=logging.ERROR, ignore_reinit_error=True)
-    except (OSError, ValueError, OverflowError) as error:
-        raise ConfigError(f"Cannot reach Ray at {config.address} ({error}). {advice}") from error
-    with connection:
+                # A caller's own connection is used, and left open.
+                if not ray.is_initialized():
+                    stack.enter_context(ray.init(config.address, logging_level=logging.ERROR))
+        except (OSError, ValueError, OverflowError) as error:
+            raise ConfigError(
+                f"Cannot reach Ray at {config.address} ({error}). "
+                "Set ray.address to the HOST:PORT of a running cluster's head, or to auto on one of its nodes."
+            ) from error
         yield RayWorkers(config.chunk_size)
+
+
+@contextmanager
+def _set(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)

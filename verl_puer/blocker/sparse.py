@@ -13,7 +13,7 @@ from verl_puer.roles import Floats, Rows
 from verl_puer.tables import View
 from verl_puer.tables.align import Alignment, main_columns
 from verl_puer.tables.graph import SIDES, look_up, no_pairs, union
-from verl_puer.tables.text import squeeze, texts
+from verl_puer.tables.text import first_copies, squeeze, texts
 from verl_puer.tables.vectors import Vocabulary, hash_terms, pair_dots, term_matrix, unit_rows
 from verl_puer.workers import HERE, Workers
 
@@ -53,6 +53,12 @@ class SparseView:
         def both_ways() -> pd.DataFrame:
             found = self.nearest(0, rows, SURPLUS * neighbors)
             back = None if rows is None else np.unique(found.groupby("left").head(SEARCHED_BACK)["right"])
+            if self.view.single:
+                # The search cannot see a row with thousands of copies, all of whose terms are common.
+                copies = pd.DataFrame({"right": first_copies(self.view.left)}).reset_index(names="left")
+                found = union(found, self.view.without_self(copies if rows is None else copies.iloc[rows]))
+                if rows is None:
+                    return found  # the search back would be the same one
             return union(found, self.nearest(1, back, reverse_neighbors, MIN_REVERSE_SIMILARITY))
 
         asked = None if rows is None else rows.tobytes()

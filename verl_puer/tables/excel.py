@@ -6,11 +6,11 @@ import zipfile
 from typing import Any
 
 from verl_puer.errors import InputError
-from verl_puer.tables.grid import Sheet, check_width, filled, is_blank
+from verl_puer.tables.grid import Sheet, check_size, filled, is_blank
 from verl_puer.tables.typed import cell_text
 
 MAX_EXPANDED_BYTES = 500_000_000
-MAX_CELLS = 50_000_000  # blank ones included, since a single far cell stands for all those before it
+BLANK_BYTES = 10
 
 Rows = dict[int, list[str]]
 
@@ -36,8 +36,7 @@ def read_workbook(data: bytes, name: str, wanted: str) -> Sheet:
 def _read(data: bytes, name: str, wanted: str) -> dict[str, Rows]:
     from openpyxl import load_workbook
 
-    if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_EXPANDED_BYTES:
-        raise InputError(f"{name} expands to over {MAX_EXPANDED_BYTES // 10**6} MB. Save the table as CSV or Parquet.")
+    _check_expanded(name, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
     with warnings.catch_warnings():
         # It warns of styles and extensions that it would lose in saving.
         warnings.simplefilter("ignore")
@@ -51,15 +50,22 @@ def _read(data: bytes, name: str, wanted: str) -> dict[str, Rows]:
 def _rows(sheet: Any, name: str) -> Rows:
     # Some programs record the wrong size, which would cut rows off.
     sheet.reset_dimensions()
-    rows, seen = {}, 0
+    rows, width, size = {}, 0, 0
     for number, cells in enumerate(sheet.iter_rows(), 1):
         last = max((at for at, cell in enumerate(cells, 1) if cell.value is not None), default=0)
-        check_width(name, last)
-        if (seen := seen + max(len(cells), 10)) > MAX_CELLS:
-            raise InputError(f"{name} spans over {MAX_CELLS:,} cells. Save the table as CSV or Parquet.")
-        if not is_blank(row := [_shown(cell) for cell in cells[:last]]):
+        row, width = [_shown(cell) for cell in cells[:last]], max(width, last)
+        check_size(name, width, number)
+        # The file stores a repeated string once, and a far cell stands for all the blanks before it.
+        size += sum(map(len, row)) + BLANK_BYTES * max(len(cells), 10)
+        _check_expanded(name, size)
+        if not is_blank(row):
             rows[number] = row
     return rows
+
+
+def _check_expanded(name: str, size: int) -> None:
+    if size > MAX_EXPANDED_BYTES:
+        raise InputError(f"{name} expands to over {MAX_EXPANDED_BYTES // 10**6} MB. Save the table as CSV or Parquet.")
 
 
 def _shown(cell: Any) -> str:

@@ -7,6 +7,7 @@ from verl_puer.errors import InputError
 
 MAX_CELL_CHARACTERS = 10_000_000
 MAX_COLUMNS = 1000
+MAX_CELLS = 100_000_000  # blank ones included, since a small file can stand for a great many
 SAMPLE_ROWS = 200
 
 
@@ -27,7 +28,7 @@ class Sheet:
             raise InputError(f"{name} is empty. It needs a header and at least one row.")
         start = _header_row(rows)
         rows, numbers, width = rows[start:], numbers[start:], len(rows[start])
-        check_width(name, width)
+        check_size(name, width, len(rows))
         for row, number in zip(rows, numbers, strict=True):
             if len(row) != width:
                 if filled(row[width:]):
@@ -58,9 +59,11 @@ class Sheet:
                 )
 
 
-def check_width(name: str, width: int) -> None:
+def check_size(name: str, width: int, rows: int) -> None:
     if width > MAX_COLUMNS:
         raise InputError(f"{name} has more than {MAX_COLUMNS:,} columns. Keep those that describe a record.")
+    if width * rows > MAX_CELLS:
+        raise InputError(f"{name} spans more than {MAX_CELLS:,} cells. Drop the columns or rows that are not needed.")
 
 
 def filled(row: list[str]) -> int:

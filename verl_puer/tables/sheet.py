@@ -8,12 +8,13 @@ from typing import Protocol, TypeAlias, runtime_checkable
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 from bs4 import UnicodeDammit
 
 from verl_puer.errors import InputError
 from verl_puer.tables.delimited import read_delimited
 from verl_puer.tables.excel import read_workbook
-from verl_puer.tables.grid import Sheet
+from verl_puer.tables.grid import Sheet, check_size
 from verl_puer.tables.typed import read_frame, read_json_lines
 
 
@@ -53,6 +54,8 @@ def _read_file(path: str, name: str) -> Sheet:
         return read_workbook(data, workbook[1], workbook[2] or "")
     if suffix in (".parquet", ".pq"):
         try:
+            layout = pq.ParquetFile(io.BytesIO(data)).metadata
+            check_size(path, layout.num_columns, layout.num_rows)
             return read_frame(pd.read_parquet(io.BytesIO(data), dtype_backend="pyarrow"), path)
         except (pa.ArrowException, OSError, ValueError) as error:
             raise InputError(f"Cannot read {path} as Parquet ({error}). Export it again.") from error

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import partial
 from hashlib import blake2b
 
 import numpy as np
@@ -64,13 +63,21 @@ def blank_rows(table: Table) -> NDArray[np.bool_]:
 
 def are_copies(view: View, pairs: pd.DataFrame) -> NDArray[np.bool_]:
     """Return which pairs hold the same cells, in any order of columns."""
+    return _cells(view.left)[pairs["left"].to_numpy()] == _cells(view.right)[pairs["right"].to_numpy()]
 
-    def cells(table: Table) -> NDArray[np.int64]:
+
+def first_copies(table: Table) -> NDArray[np.int64]:
+    """Return, for each row, the first row that holds the same cells."""
+    _, firsts, kinds = np.unique(_cells(table), return_index=True, return_inverse=True)
+    return firsts[kinds]
+
+
+def _cells(table: Table) -> NDArray[np.int64]:
+    def compute() -> NDArray[np.int64]:
         rows = zip(*(texts(table, (name,)) for name in table.columns), strict=True)
         return _hashes("\n".join(sorted(" ".join(cell.split()) for cell in row if squeeze(cell))) for row in rows)
 
-    left, right = (table.remember("cells", partial(cells, table)) for table in view.tables)
-    return left[pairs["left"]] == right[pairs["right"]]
+    return table.remember("cells", compute)
 
 
 def _hashes(rows: Iterable[str]) -> NDArray[np.int64]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from verl_puer.errors import InputError
-from verl_puer.tables.grid import Sheet, check_width, is_blank
+from verl_puer.tables.grid import Sheet, check_size, is_blank
 
 
 def cell_text(value: Any) -> str:
@@ -31,7 +31,7 @@ def cell_text(value: Any) -> str:
 def read_frame(frame: pd.DataFrame, name: str) -> Sheet:
     if any(frame.index.names):
         frame = frame.reset_index(drop=any(level in frame.columns for level in frame.index.names))
-    check_width(name, len(frame.columns))
+    check_size(name, len(frame.columns), len(frame))
     columns = [list(map(cell_text, _values(column))) for _, column in frame.items()]
     rows = enumerate(map(list, zip(*columns, strict=True)), 1)
     return _sheet(name, [str(column) for column in frame.columns], list(rows), "row")
@@ -53,7 +53,7 @@ def read_json_lines(text: str, name: str) -> Sheet:
                 cause = getattr(error, "msg", error)
                 raise InputError(f"{name}, line {number}: {cause}. Write one JSON object on each line.") from error
             header |= dict.fromkeys(fields)
-            check_width(name, len(header))
+            check_size(name, len(header), len(records))
     rows = [(number, [fields.get(key, "") for key in header]) for number, fields in records]
     return _sheet(name, list(header), rows, "line")
 

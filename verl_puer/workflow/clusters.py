@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from verl_puer.tables import View
 from verl_puer.tables.graph import among
+from verl_puer.tables.text import are_copies
 
 # A lone row may join a group through half of its possible links, if one of them is this sure.
 STRONG = 0.9
@@ -36,12 +37,13 @@ class _Group:
 def cluster(view: View, matches: pd.DataFrame, labels: pd.DataFrame, neighbors: int) -> NDArray[np.int64]:
     """Return a number for each left row and then, unless they are the same, for each right row.
 
-    Links are taken from the surest down. Two groups merge if most of the pairs between them are matches. A known
-    match always merges them, and a known non-match otherwise keeps them apart.
+    Links are taken from the surest down. Two groups merge if most of the pairs between them are matches, or if they
+    hold copies of one row. A known match always merges them, and a known non-match otherwise keeps them apart.
     """
     offset = 0 if view.single else len(view.left)
     links = view.once(matches).assign(known=lambda pairs: among(pairs, labels))
-    links = links.sort_values(["known", "probability"], ascending=False, kind="stable")
+    links["copy"] = view.single and are_copies(view, links)
+    links = links.sort_values(["known", "copy", "probability"], ascending=False, kind="stable")
     groups: dict[int, _Group] = {}
 
     def ends(left: int, right: int) -> list[_Group]:
@@ -55,7 +57,8 @@ def cluster(view: View, matches: pd.DataFrame, labels: pd.DataFrame, neighbors: 
         a.refused.add(b)
         b.refused.add(a)
 
-    for pair, known, probability in zip(pairs, links["known"].tolist(), links["probability"].tolist(), strict=True):
+    details = (links[name].tolist() for name in ("known", "copy", "probability"))
+    for pair, known, copy, probability in zip(pairs, *details, strict=True):
         small, large = sorted(ends(*pair), key=lambda group: len(group.members))
         if small is large:
             continue
@@ -63,7 +66,7 @@ def cluster(view: View, matches: pd.DataFrame, labels: pd.DataFrame, neighbors: 
         # A row is compared with its K nearest only, so a large group cannot have every link.
         possible = min(crossing, neighbors * len(small.members))
         support = 2 * small.links[large] + (len(small.members) == 1 and probability >= STRONG)
-        if known or (support > possible and large not in small.refused):
+        if known or ((copy or support > possible) and large not in small.refused):
             large.absorb(small)
             groups.update(dict.fromkeys(small.members, large))
 

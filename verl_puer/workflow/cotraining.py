@@ -185,7 +185,7 @@ class Workflow:
     def decide(self, rows: pd.DataFrame, calibration: Calibration, rounds: list[dict[str, Any]]) -> Fitted:
         view = self.view
         rows, decision = self.prior.conclude(rows, calibration)
-        rows["probability"] = decision.settle(rows, rows["probability"].to_numpy(), view)
+        rows["probability"] = decision.settle(rows, rows["probability"].to_numpy(), view, view.single)
         said, undecided = self.labels[self.labels["label"] == 1], view.once(rows[~among(rows, self.labels)])
         found = view.both_ways(undecided[decision.accept(undecided, said, view)])
         rows["match"] = among(rows, found) | among(rows, said)

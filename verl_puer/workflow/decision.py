@@ -99,10 +99,10 @@ class Decision:
                 taken.update(pair)
         return accepted
 
-    def settle(self, pairs: pd.DataFrame, probability: Floats, view: View) -> Floats:
+    def settle(self, pairs: pd.DataFrame, probability: Floats, view: View, single: bool) -> Floats:
         """Overrule the models where their examples cannot have taught them: on exact copies and on blank records."""
-        # Where no side is unique, some copies have served as a known match's rivals.
-        if not self.cardinality.unique_sides:
+        # Where no side is unique, some copies have served as a known match's rivals. In one table, they tie.
+        if single or not self.cardinality.unique_sides:
             probability = np.maximum(probability, COPY_PROBABILITY * are_copies(view, pairs))
         blank = [blank_rows(table)[pairs[side].to_numpy()] for side, table in zip(SIDES, view.tables, strict=True)]
         return np.where(blank[0] | blank[1], 0, probability)

@@ -78,7 +78,8 @@ class Judge(Remembering):
                 reread = combine(self._read(last, pairs[unsure], new)[0], decision.selector_weight)
                 probability[unsure] = expit(logit(probability[unsure]) + decision.verdict.change(reread))
         return pairs.assign(
-            similarity=rows["similarity"].to_numpy(), probability=decision.settle(rows, probability, small)
+            similarity=rows["similarity"].to_numpy(),
+            probability=decision.settle(rows, probability, small, self.view.single),
         )
 
     def _read(self, one: Pass, pairs: pd.DataFrame, new: View | None) -> tuple[pd.DataFrame, View]:
