@@ -73,8 +73,9 @@ def test_known_pairs_read_the_same_however_they_were_typed(load, known):
     assert inputs.id_columns == ["id", "sku"]
 
 
-def test_zeros_in_a_label_column_are_non_matches(load):
-    assert labels(load(known="a,b,note,label\n1e5,007,sure,1\nNA,x,,0\n")) == {("1e5", "007"): 1, ("NA", "x"): 0}
+@pytest.mark.parametrize("known", ["a,b,note,label\n1e5,007,sure,1\nNA,x,,0\n", "Label,a,b\n1,1e5,007\n0,NA,x\n"])
+def test_zeros_in_a_label_column_are_non_matches(load, known):
+    assert labels(load(known=known)) == {("1e5", "007"): 1, ("NA", "x"): 0}
 
 
 def test_a_frames_integers_stay_integers_beside_a_missing_value():

@@ -24,7 +24,7 @@ from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, look_up, union
 from verl_puer.tables.load import Inputs
 from verl_puer.tables.pairs import PairList, read_gold
-from verl_puer.tables.sheet import Source, read_sheet
+from verl_puer.tables.sheet import Source
 from verl_puer.workflow.answers import append_answer, read_answers
 from verl_puer.workflow.asking import for_corrector
 from verl_puer.workflow.fitted import Fitted
@@ -86,7 +86,7 @@ class Run:
 
     def score(self, pairs: Source) -> pd.DataFrame:
         """Judge the given pairs, blocked or not, in their order: `left_id`, `right_id`, `probability` and `match`."""
-        located = PairList(read_sheet(pairs, "pairs")).locate(self.view)
+        located = PairList.read(pairs, "pairs").locate(self.view)
         fitted, asked = self.passes[-1], self.view.oriented(located)
         scores = overruled(fitted.scores[among(fitted.scores, asked)], self.inputs.labels)
         if len(unseen := self.view.without_self(union(asked[~among(asked, scores)]))):
@@ -112,7 +112,7 @@ class Run:
             actual, found = (rows[~among(rows, known)] for rows in (read_gold(gold, self.view), found))
             return Scores(int(among(found, actual).sum()), len(found), len(actual))
         if pairs is not None and gold is None:
-            labelled = PairList(read_sheet(pairs, "labelled pairs")).labelled(self.view, required=True)
+            labelled = PairList.read(pairs, "labelled pairs").labelled(self.view, required=True)
             labelled = self.view.without_self(self.view.oriented(labelled))
             return Scores.from_flags(among(labelled, found), labelled["label"])
         raise InputError("Give exactly one of --gold (every true match) and --pairs (pairs labelled 1 or 0).")

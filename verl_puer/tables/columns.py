@@ -3,7 +3,8 @@
 from verl_puer.config.core import TablesConfig
 
 # What databases, spreadsheets and data frames write for a missing value.
-PLACEHOLDERS = frozenset(["N/A", "n/a", "#N/A", "NA", "<NA>", "NULL", "null", "NaN", "nan", "NaT", "None", "\\N", "-"])
+PLACEHOLDERS = {"N/A", "n/a", "NA", "<NA>", "NULL", "null", "NaN", "nan", "NaT", "None", "\\N", "-"}
+PLACEHOLDERS |= {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 # In fewer rows than this, a column may be constant or count up by chance.
 MIN_ROWS = 3
 

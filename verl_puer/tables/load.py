@@ -40,7 +40,7 @@ def load_inputs(left: Source, right: Source | None, known: Source, config: Table
     config, single = config or TablesConfig(), right is None
     sources = {"table": left} if right is None else {"left table": left, "right table": right}
     sheets = [read_table(source, name) for name, source in sources.items()]
-    pairs = PairList(read_sheet(known, "known pairs"))
+    pairs = PairList.read(known, "known pairs")
     _check_names(sheets, config)
     chosen = config.left_id, config.right_id
     columns = [id_column(sheet, chosen[at], pairs, (0, 1) if single else (at,)) for at, sheet in enumerate(sheets)]

@@ -1,6 +1,7 @@
 """Numbers, however they are spelled: `1299.5`, `$1,299.50` and `1.299,50 €` are one value."""
 
 import re
+import unicodedata
 from decimal import Decimal
 
 import numpy as np
@@ -32,7 +33,7 @@ def read_number(cell: str) -> tuple[str | None, str | None]:
         return None, None
     if cell.isascii() and cell.isdigit() and len(cell) <= 30:
         return (plain_number(cell),) * 2
-    bare = _DECORATION.sub("", cell)
+    bare = _DECORATION.sub("", unicodedata.normalize("NFKC", cell))
     with_point, with_comma = (
         "-" * bare.startswith("-")
         + plain_number(f"{Decimal(bare.lstrip('-').replace(group, '').replace(point, '.')):f}")

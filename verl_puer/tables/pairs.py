@@ -1,7 +1,8 @@
 """Lists of pairs: a left id, a right id and perhaps a label."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import pandas as pd
 
@@ -22,9 +23,16 @@ class PairList:
 
     sheet: Sheet
 
-    def __post_init__(self) -> None:
-        if len(self.sheet.rows[0]) < 2:
-            raise InputError(f"{self.sheet.name} has one column. It needs two: the left id, then the right id.")
+    @classmethod
+    def read(cls, source: Source, name: str) -> Self:
+        sheet = read_sheet(source, name)
+        header, *rows = sheet.rows
+        if len(header) < 2:
+            raise InputError(f"{sheet.name} has one column. It needs two: the left id, then the right id.")
+        labels_first = LABEL_NAME.fullmatch(header[0].strip()) and all(row[0].strip().lower() in LABELS for row in rows)
+        if labels_first and len(header) > 2:
+            sheet = replace(sheet, rows=[row[1:] + row[:1] for row in sheet.rows])
+        return cls(sheet)
 
     def ids(self, side: int) -> set[str]:
         """Return the cells of one id column, header included."""
@@ -79,5 +87,5 @@ class PairList:
 
 def read_gold(source: Source, view: View) -> pd.DataFrame:
     """Return each true match of a gold list once, as row positions."""
-    pairs = PairList(read_sheet(source, "gold pairs")).labelled(view)
+    pairs = PairList.read(source, "gold pairs").labelled(view)
     return view.once(union(pairs[pairs["label"] == 1]))
