@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs pyJedAI and Splink on the first draw of each set in $PUER_DATA_DIR, from an environment of their own.
+# Runs verl-puer, pyJedAI and Splink on the first draw of each set in $PUER_DATA_DIR, each on one thread.
+# The other two get an environment of their own.
 # usage: run.sh SET ...
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -8,8 +9,11 @@ if [[ ! -x $venv/bin/python ]]; then
   python3 -m venv "$venv"
   "$venv/bin/pip" install --quiet --requirement "$here/requirements.txt"
 fi
+bash "$here/../../recipes/setup.sh" base
+export OMP_NUM_THREADS=1
 for set in "$@"; do
+  "${PUER_VENV:-$here/../../.venv}/bin/puer" benchmark "$set" --draws 1 --json
   for tool in pyjedai splink; do
-    OMP_NUM_THREADS=1 "$venv/bin/python" "$here/peers.py" "$tool" "${PUER_DATA_DIR:?}/$set"
+    "$venv/bin/python" "$here/peers.py" "$tool" "${PUER_DATA_DIR:?}/$set"
   done
 done

@@ -3,11 +3,17 @@
 import json
 import os
 import re
+import shutil
+import signal
 import subprocess
 import sys
-from itertools import pairwise
+import time
+from contextlib import suppress
+from itertools import cycle, pairwise
 from pathlib import Path
 
+import pandas as pd
+import psutil
 import pytest
 from safetensors.numpy import load_file
 
@@ -25,7 +31,7 @@ ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(sys.executable).parent
 
 
-def tiny(out, *options):
+def start(out, *options):
     """Run the recipe on Amazon-Google where the data is, and else `puer match` on the bundled example."""
     if Path(os.environ.get("PUER_DATA_DIR", ROOT), "amazon-google").is_dir():
         command = ["bash", ROOT / "recipes/run_ag.sh"]
@@ -35,9 +41,14 @@ def tiny(out, *options):
     # Old weights are kept, so that the rounds can be compared.
     command += ["--config", "tiny", "--out", out, *options, "workflow.prune=false"]
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "PUER_VENV": sys.prefix}
-    done = subprocess.run(isolated(command), env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return psutil.Popen(isolated(command), env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def tiny(out, *options):
+    process = start(out, *options)
+    printed, _ = process.communicate()
+    assert process.returncode == 0, printed
+    return printed
 
 
 @pytest.fixture(scope="module")
@@ -127,3 +138,51 @@ def test_the_dry_run_is_within_a_quarter_and_writes_nothing(run, tmp_path):
         one["name"] for one in run.summary["stages"]
     ]
     assert not (tmp_path / "run").exists()
+
+
+def test_new_rows_and_explanations_need_no_source_file(run):
+    left_id, right_id = run.matches.iloc[0, :2]
+    rows = run.inputs.originals[0].query("id == @left_id").assign(title=lambda rows: rows["title"] + " new")
+    assert set(run.predict(rows)["left_id"]) <= {left_id} and run.explain(left_id, right_id).match
+    assert run.predict(run.inputs.originals[0]).equals(run.matches)
+
+
+def workers(process, word):
+    """Wait until the run has a descendant with this word in its command, and return all of its descendants."""
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            if any(word in " ".join(child.cmdline()) for child in process.children(recursive=True)):
+                time.sleep(1)
+                return process.children(recursive=True)
+        time.sleep(0.1)
+    pytest.fail(f"The run ended with no {word} running: {process.stdout.read()}")
+
+
+@pytest.mark.full
+def test_a_run_broken_in_each_kind_of_long_stage_ends_as_an_undisturbed_one(run, tmp_path):
+    out = shutil.copytree(run.folder, tmp_path / "run")
+    names = [
+        "enricher",
+        "enrich",
+        *(f"round1-{name}" for name in ("blocker", "retrieve", "matcher", "score", "selector")),
+    ]
+    for name in names:
+        shutil.rmtree(out / stage(run, name).relative_to(run.folder))
+    breaks = [*((name, "processes") for name in names), ("round1-selector", "raylet")]
+    for (name, word), fault in zip(breaks, cycle(["kill the run", "kill its children"])):
+        process = start(out)
+        assert any(line.endswith(f"] {name}\n") for line in process.stdout), name
+        family = workers(process, word)
+        supervisor = next(child for child in family if "supervise" in " ".join(child.cmdline()))
+        for victim in [supervisor.parent()] if fault == "kill the run" else supervisor.children():
+            victim.send_signal(signal.SIGKILL)
+        printed, _ = process.communicate()
+        assert process.returncode and "Traceback" not in printed, printed
+        _, alive = psutil.wait_procs(family, timeout=20)
+        assert not [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
+        assert (out / "matches.csv").read_bytes() == (run.folder / "matches.csv").read_bytes()
+    tiny(out)
+    resumed = verl_puer.load(out)
+    assert resumed.matches.equals(run.matches)
+    scores = [pd.read_parquet(stage(one, "round1-score") / "pairs.parquet")["score"] for one in (run, resumed)]
+    assert scores[1].to_numpy() == pytest.approx(scores[0].to_numpy(), abs=1e-3)

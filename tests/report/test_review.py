@@ -6,6 +6,7 @@ from http.client import HTTPConnection
 import pandas as pd
 import pytest
 
+import verl_puer
 from tests.conftest import EXAMPLE, match, pairs, read
 from verl_puer.errors import InputError
 from verl_puer.workflow.answers import read_answers
@@ -23,6 +24,7 @@ def test_answers_are_obeyed_by_every_later_fit_and_the_earlier_result_is_kept(ru
     assert refitted.predict(EXAMPLE.left).equals(refitted.matches)
     for name in ("matches.csv", "report.html", "summary.json"):
         assert (run_copy.folder / "earlier/1" / name).read_bytes() == (example_run.folder / name).read_bytes()
+    assert verl_puer.load(run_copy.folder / "earlier/1").matches.equals(example_run.matches)
     assert match(run_copy.folder).matches.equals(refitted.matches) and not (run_copy.folder / "earlier/2").exists()
     assert (run_copy.folder / "answers.jsonl").read_bytes() == log and log.count(b"\n") == 3
     edited = read(EXAMPLE.left).assign(title=lambda rows: rows["title"] + " new")

@@ -95,5 +95,5 @@ def start_stages(inputs: Inputs, root: Path, announce: Callable[[str], None] = l
 def count_stages(config: Config, inputs: Inputs) -> int:
     """Return how many stages `fit` runs, for the progress bar."""
     passes = [first_pass(config), config] if config.cascade.enabled else [config]
-    sampled = len(inputs.view.left) > config.blocker.sample_rows
+    sampled = config.samples(len(inputs.view.left))
     return 1 + (len(inputs.answers) > 0) + sum(stage_count(each.workflow) + sampled for each in passes)

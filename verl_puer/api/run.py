@@ -28,7 +28,7 @@ from verl_puer.tables.sheet import Source
 from verl_puer.workflow.answers import append_answer, read_answers
 from verl_puer.workflow.asking import for_corrector
 from verl_puer.workflow.fitted import Fitted
-from verl_puer.workflow.folder import CONFIG, read_summary
+from verl_puer.workflow.folder import CONFIG, EARLIER, read_summary
 from verl_puer.workflow.judge import Judge, Pass
 from verl_puer.workflow.stages import damaged_file
 from verl_puer.workflow.views import load_saved_inputs
@@ -47,8 +47,9 @@ class Run:
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         """Reopen the run in `folder`."""
-        root = Path(folder).absolute()
-        summary = read_summary(Path(folder))
+        own, summary = Path(folder).absolute(), read_summary(Path(folder))
+        # An earlier result shares the stages of the run that it is in.
+        root = own.parents[1] if own.parent.name == EARLIER and not (own / "stages").exists() else own
 
         def intact(path: Path) -> Path:
             if ".." in path.relative_to(root).parts:
@@ -62,7 +63,7 @@ class Run:
             passes = [Fitted.load(intact(root / name), root) for name in summary["passes"]]
             for model in (model for fitted in passes for model in fitted.models.values()):
                 intact(model)
-            return cls(root, summary, load_config(root / CONFIG), inputs, passes)
+            return cls(own, summary, load_config(own / CONFIG), inputs, passes)
         except (OSError, ValueError, LookupError, TypeError, ConfigError) as error:
             raise InputError(
                 f"The run in {folder} is damaged ({error}). Run the command that made it again."

@@ -84,3 +84,7 @@ class Config:
     cascade: CascadeConfig = field(default_factory=CascadeConfig)
     ray: RayConfig = field(default_factory=RayConfig)
     llm: LlmConfig = field(default_factory=LlmConfig)
+
+    def samples(self, left_rows: int) -> bool:
+        """Tell whether training sees only a sample. An LLM that reads every candidate needs every row enriched."""
+        return left_rows > self.blocker.sample_rows and (self.roles == "compact" or self.cascade.enabled)

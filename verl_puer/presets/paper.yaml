@@ -7,7 +7,6 @@ blocker:
   reverse_neighbors: 0
   growth: 1
   rival_penalty: 0
-  sample_rows: 100000000
 workflow:
   warmup_rounds: 2
   confidence: 0.5

@@ -1,6 +1,7 @@
 """Turns the inputs of a run into its tables and labels."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pandas as pd
 
@@ -29,7 +30,7 @@ class Inputs:
     originals: list[pd.DataFrame]  # every cell as read, in the table's order, indexed by its place in the file
     answers: pd.DataFrame = field(default_factory=lambda: no_pairs().assign(label=0))  # from a review
 
-    @property
+    @cached_property
     def labels(self) -> pd.DataFrame:
         """All that the user has said."""
         return self.view.both_ways(union(self.given, self.answers))

@@ -47,7 +47,7 @@ class Workflow:
         self.labels = self.view.both_ways(
             union(inputs.given.assign(origin="known"), inputs.answers.assign(origin="reviewed"))
         )
-        if len(self.view.left) > sample:
+        if self.config.samples(len(self.view.left)):
             drawn = np.random.default_rng(self.config.seed).choice(len(self.view.left), sample, replace=False)
             self.rows = np.union1d(drawn, self.labels["left"])
 
@@ -101,9 +101,7 @@ class Workflow:
 
     def enrich(self) -> None:
         def make_views(out: Path) -> Path:
-            # An LLM that reads every candidate in the end needs every row enriched.
-            rows = None if self.config.roles == "llm" and not self.config.cascade.enabled else self.rows
-            neighbours = self.roles.blocker.retrieve(None, self.view, rows).sort_values("rank", kind="stable")
+            neighbours = self.roles.blocker.retrieve(None, self.view, self.rows).sort_values("rank", kind="stable")
             items = union(known[SIDES], self.prior.required(), neighbours.loc[self.prior.reads(neighbours), SIDES])
             views = self.roles.enricher.predict(self.models["enricher"], Pairs([self.view], items.assign(view=0)))
             return save_views(views, self.view, out)

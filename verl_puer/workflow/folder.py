@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from verl_puer.errors import InputError
 
 FORMAT_VERSION = 1
-MARKER = ".puer"
+MARKER, EARLIER = ".puer", "earlier"
 MATCHES, CLUSTERS, WORKBOOK, REPORT = "matches.csv", "clusters.csv", "matches.xlsx", "report.html"
 UNMATCHED, UNMATCHED_SINGLE = ("unmatched_left.csv", "unmatched_right.csv"), "unmatched.csv"
 CONFIG, SUMMARY, ANSWERS = "config.yaml", "summary.json", "answers.jsonl"
@@ -25,7 +25,7 @@ RESULT = MATCHES, CLUSTERS, *UNMATCHED, UNMATCHED_SINGLE, WORKBOOK, REPORT, CONF
 @contextmanager
 def claim(root: Path) -> Iterator[None]:
     """Hold the folder for one run. A folder with someone else's files under our names is refused."""
-    taken = [name for name in (*RESULT, ANSWERS, "stages", "work", "earlier") if (root / name).exists()]
+    taken = [name for name in (*RESULT, ANSWERS, "stages", "work", EARLIER) if (root / name).exists()]
     if taken and not (root / MARKER).exists() and not any((root / "stages").glob("inputs-*")):
         raise InputError(f"{root} is not a run folder, but holds {taken[0]}. Choose another folder for the output.")
     lock = FileLock(root / MARKER / "lock", timeout=0)
@@ -54,14 +54,14 @@ def draft(root: Path, name: str) -> Path:
 
 def publish(root: Path, result: Path) -> Path | None:
     """Move the files of `result` into place. If that would lose others, keep them under `earlier/` and return where."""
-    number = next(number for number in count(1) if not (root / "earlier" / str(number)).exists())
-    kept, last = (root / "earlier" / str(at) for at in (number, number - 1))
+    number = next(number for number in count(1) if not (root / EARLIER / str(number)).exists())
+    kept, last = (root / EARLIER / str(at) for at in (number, number - 1))
     present = [name for name in RESULT if (root / name).exists()]
     # After a kill midway, some files are new already, and the rest were kept a moment before.
     lost = [name for name in present if not _same(root / name, result / name)]
     resumed = _same(root / SUMMARY, last / SUMMARY) and all(_same(root / name, last / name) for name in lost)
     if lost and not resumed:
-        copy = draft(root, "earlier")
+        copy = draft(root, EARLIER)
         for name in present:
             shutil.copy2(root / name, copy)
         kept.parent.mkdir(exist_ok=True)
