@@ -1,7 +1,5 @@
 """The sparse view's search: TF-IDF cosine on character n-grams. It needs no training."""
 
-from itertools import pairwise
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -13,14 +11,16 @@ from verl_puer.roles import Floats, Rows
 from verl_puer.tables import View
 from verl_puer.tables.align import Alignment, main_columns
 from verl_puer.tables.graph import SIDES, look_up, no_pairs, union
-from verl_puer.tables.text import first_copies, squeeze, texts
+from verl_puer.tables.text import first_copies, texts, words
 from verl_puer.tables.vectors import Vocabulary, hash_terms, pair_dots, term_matrix, unit_rows
 from verl_puer.workers import HERE, Workers
 
 # The search skips terms that more records than this share: they cost the most and tell the least.
 MAX_POSTINGS = 2000
-# In a table this large, many records have no n-gram that rare, so pairs of adjacent words are indexed too.
-LARGE, MAX_PHRASES = 80_000, 40
+# In a table this large, many records have no n-gram that rare, so pairs of nearby words are indexed too.
+LARGE, MAX_WORDS = 80_000, 40
+# One rare word is a dozen rare n-grams, which would drown them.
+PHRASE_WEIGHT = 2
 # There a query also keeps only its rarest terms, which list this many records between them.
 BUDGET = 8000
 # Below this, a right record's nearest left records are strangers. Most right records of a large table have only those.
@@ -90,7 +90,8 @@ class SparseView:
         vectors = [unit_rows(self.vocabulary.weigh(part, "grams")) for part in parts]
         if phrases:
             columns = [texts(table, (name,)) for name in table.columns]
-            vectors.append(unit_rows(hash_terms(_phrases([cells[row] for cells in columns]) for row in rows.tolist())))
+            held = hash_terms(_phrases([cells[row] for cells in columns]) for row in rows.tolist())
+            vectors.append(unit_rows(held) * np.float32(PHRASE_WEIGHT))
         return csr_matrix(hstack(vectors, format="csr") * np.float32(0.5**0.5))
 
     def _index(self, side: int, phrases: bool) -> csr_matrix:
@@ -110,9 +111,11 @@ class SparseView:
 
 
 def _phrases(cells: list[str]) -> dict[str, float]:
-    """Either order is one phrase, since "Smith, Ann" is "Ann Smith"."""
-    words = list(filter(None, map(squeeze, " ".join(cells).split()[:MAX_PHRASES])))
-    return {f"{a} {b}" if a < b else f"{b} {a}": 1.0 for a, b in pairwise(words)}
+    """Pair each word with the next two, in either order, since "Smith, Ann" is "Ann B. Smith"."""
+    found = words(" ".join(cells))[:MAX_WORDS]
+    return {
+        f"{a} {b}" if a < b else f"{b} {a}": 1.0 for gap in (1, 2) for a, b in zip(found, found[gap:], strict=False)
+    }
 
 
 def _rarest(queries: csr_matrix, index: csr_matrix) -> csr_matrix:
