@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from verl_puer.api.llm import check_llm, llm_roles
+from verl_puer.blocker import FusedBlocker
+from verl_puer.config.blocker import BlockerConfig
 from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError
 from verl_puer.llm import checks
@@ -14,6 +16,7 @@ from verl_puer.llm.tiny import TEMPLATE
 from verl_puer.llm.tokens import Tokens
 from verl_puer.prompts.matcher import matcher_chat
 
+BLOCKER = FusedBlocker(BlockerConfig(), ())
 BACKBONES = sorted((Path(__file__).parents[2] / "recipes/backbones").glob("*.yaml"))
 
 
@@ -65,7 +68,7 @@ def test_what_the_machine_lacks_is_named(monkeypatch, preset, gpus, absent, mess
 
 def test_a_role_takes_its_own_model_and_engine():
     served = ["llm.enrichment.engine=server", "llm.enrichment.fine_tune=false"]
-    roles = llm_roles(load_config("tiny", ["llm.model=a", "llm.matcher.model=b", *served]), None)
+    roles = llm_roles(load_config("tiny", ["llm.model=a", "llm.matcher.model=b", *served]), BLOCKER)
     assert [role.backbone.name for role in (roles.enricher, roles.matcher, roles.selector)] == ["a", "b", "a"]
     assert [type(role.backbone.engine).__name__ for role in (roles.enricher, roles.matcher)] == [
         "ServerEngine",
@@ -86,7 +89,7 @@ def test_a_role_takes_its_own_model_and_engine():
     ],
 )
 def test_stages_are_redone_for_what_changes_their_result_and_nothing_else(override, changed):
-    before, after = (llm_roles(load_config("tiny", overrides), None) for overrides in ([], [override]))
+    before, after = (llm_roles(load_config("tiny", overrides), BLOCKER) for overrides in ([], [override]))
     names = ("enricher", "matcher", "selector")
     assert {name for name in names if getattr(before, name).settings != getattr(after, name).settings} == changed
 

@@ -44,23 +44,25 @@ def _read(data: bytes, name: str, wanted: str) -> dict[str, Rows]:
         chosen = [sheet for sheet in sheets if (sheet.title == wanted if wanted else sheet.sheet_state == "visible")]
         if wanted and not chosen:
             raise InputError(f"{name} has no sheet {wanted!r}. It has: {', '.join(sheet.title for sheet in sheets)}.")
-        return {sheet.title: _rows(sheet, name) for sheet in chosen}
+        return _rows(chosen, name)
 
 
-def _rows(sheet: Any, name: str) -> Rows:
-    # Some programs record the wrong size, which would cut rows off.
-    sheet.reset_dimensions()
-    rows, width, size = {}, 0, 0
-    for number, cells in enumerate(sheet.iter_rows(), 1):
-        last = max((at for at, cell in enumerate(cells, 1) if cell.value is not None), default=0)
-        row, width = [_shown(cell) for cell in cells[:last]], max(width, last)
-        check_size(name, width, number)
-        # The file stores a repeated string once, and a far cell stands for all the blanks before it.
-        size += sum(map(len, row)) + BLANK_BYTES * max(len(cells), 10)
-        _check_expanded(name, size)
-        if not is_blank(row):
-            rows[number] = row
-    return rows
+def _rows(sheets: list[Any], name: str) -> dict[str, Rows]:
+    found, size = {sheet.title: Rows() for sheet in sheets}, 0
+    for sheet in sheets:
+        # Some programs record the wrong size, which would cut rows off.
+        sheet.reset_dimensions()
+        width = 0
+        for number, cells in enumerate(sheet.iter_rows(), 1):
+            last = max((at for at, cell in enumerate(cells, 1) if cell.value is not None), default=0)
+            row, width = [_shown(cell) for cell in cells[:last]], max(width, last)
+            check_size(name, width, number)
+            # The file stores a repeated string once, and a far cell stands for all the blanks before it.
+            size += sum(map(len, row)) + BLANK_BYTES * max(len(cells), 10)
+            _check_expanded(name, size)
+            if not is_blank(row):
+                found[sheet.title][number] = row
+    return found
 
 
 def _check_expanded(name: str, size: int) -> None:
