@@ -24,6 +24,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 def test_another_process_gives_identical_output_with_no_heavy_package_and_no_connection(tmp_path, example_run):
     environment = os.environ | {"PYTHONHASHSEED": "123", "OMP_NUM_THREADS": "3", "OPENAI_API_KEY": "secret"}
     command = [sys.executable, "-c", LIGHT, *MATCH, "--out", tmp_path]

@@ -31,6 +31,7 @@ def test_ids_and_the_order_of_rows_carry_no_signal(tmp_path, example_run):
 
 
 @pytest.mark.parametrize("kind", ["people", "companies"])
+@pytest.mark.slow
 def test_other_kinds_of_entity_under_other_column_names(tmp_path, kind):
     task = make(kind, 1000)
     assert match(tmp_path, task.left, task.right, task.known).evaluate(gold=task.gold).f1 > 0.95
@@ -102,6 +103,7 @@ def test_a_stricter_cutoff_reuses_the_models_and_keeps_the_earlier_result(tmp_pa
     assert (out / "earlier/1/matches.csv").read_bytes() == (example_run.folder / "matches.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_changed_input_reuses_no_stage(tmp_path, example_run):
     run = match(shutil.copytree(example_run.folder, tmp_path / "run"), known=read(EXAMPLE.known)[1:])
     old, new = ({stage["folder"] for stage in one.summary["stages"]} for one in (example_run, run))

@@ -20,6 +20,7 @@ from verl_puer.roles import Pairs
 from verl_puer.workers import Workers
 
 
+@pytest.mark.slow
 def test_a_large_table_is_trained_on_through_a_sample_and_matched_whole(tmp_path):
     task = make("companies", 1200)
     run = match(tmp_path, task.left, task.right, task.known, ["blocker.sample_rows=250"])

@@ -27,6 +27,7 @@ def test_pc_pq_and_rr_are_counted_at_each_k():
     assert quality.to_numpy() == pytest.approx(np.array([[1, 1 / 3, 1 / 2, 0.8], [2, 2 / 3, 1 / 2, 0.6]]))
 
 
+@pytest.mark.slow
 def test_the_script_retrieves_and_measures(tmp_path):
     options = ["--known", EXAMPLE.known, "--gold", EXAMPLE.gold, "--out", tmp_path, "blocker.neighbors=10"]
     command = [sys.executable, ROOT / "blocker/block.py", EXAMPLE.left, EXAMPLE.right, *options]

@@ -12,6 +12,7 @@ from verl_puer.errors import InputError
 from verl_puer.workflow.answers import read_answers
 
 
+@pytest.mark.slow
 def test_answers_are_obeyed_by_every_later_fit_and_the_earlier_result_is_kept(run_copy, example_run):
     sure, (left_id, _) = tuple(run_copy.matches.iloc[50, :2]), run_copy.matches.iloc[51, :2]
     absurd = left_id, read(run_copy.folder / "unmatched_right.csv")["sku"][0]
