@@ -103,4 +103,4 @@ def test_identical_rows_of_one_table_form_one_cluster(tmp_path, copies):
     run = verl_puer.dedupe(pd.concat([task.left, same]), known=task.known, out=tmp_path)
     clusters = read(tmp_path / "clusters.csv")
     assert clusters["cluster_id"].value_counts().max() == copies and len(run.matches) < 23 * len(clusters)
-    assert len(set(map(frozenset, pairs(run.matches))) & set(map(frozenset, pairs(task.gold)))) > 0.75 * len(task.gold)
+    assert len(set(map(frozenset, pairs(run.matches))) & set(map(frozenset, pairs(task.gold)))) > 0.85 * len(task.gold)

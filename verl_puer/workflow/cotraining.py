@@ -13,6 +13,7 @@ from verl_puer.roles import Floats, Pairs, Roles, Rows
 from verl_puer.tables import View
 from verl_puer.tables.graph import SIDES, among, entities, look_up, union
 from verl_puer.tables.rivals import Cardinality, with_rivals
+from verl_puer.tables.text import first_copies
 from verl_puer.workflow import labels as d_train
 from verl_puer.workflow.asking import ask, for_corrector, promising
 from verl_puer.workflow.decision import Calibration, combine
@@ -48,7 +49,9 @@ class Workflow:
             union(inputs.given.assign(origin="known"), inputs.answers.assign(origin="reviewed"))
         )
         if self.config.samples(len(self.view.left)):
-            drawn = np.random.default_rng(self.config.seed).choice(len(self.view.left), sample, replace=False)
+            # Copies teach nothing more, and thousands of them would crowd the other rows out.
+            distinct = np.unique(first_copies(self.view.left))
+            drawn = np.random.default_rng(self.config.seed).choice(distinct, min(sample, len(distinct)), replace=False)
             self.rows = np.union1d(drawn, self.labels["left"])
 
     def run(self) -> Path:
