@@ -9,7 +9,7 @@ from verl_puer.api.result import in_order, overruled
 from verl_puer.errors import InputError
 from verl_puer.tables import View
 from verl_puer.tables.arrivals import Arrivals
-from verl_puer.tables.graph import SIDES, keys, no_pairs, union
+from verl_puer.tables.graph import SIDES, keys, no_pairs, union, without_rows
 from verl_puer.tables.load import Inputs, read_table
 from verl_puer.tables.sheet import Source
 from verl_puer.workflow.judge import Judge
@@ -36,23 +36,19 @@ def predict(judge: Judge, inputs: Inputs, left: Source | None, right: Source | N
     replaced = [given[side].replaced if side in given else np.zeros(0, np.int64) for side in (0, 1)]
     replaced = [replaced[0]] * 2 if view.single else replaced
 
-    def current(pairs: pd.DataFrame) -> pd.DataFrame:
-        if not any(map(len, replaced)):
-            return pairs
-        return pairs[~(pairs["left"].isin(replaced[0]) | pairs["right"].isin(replaced[1]))]
-
     def asked(pairs: pd.DataFrame) -> pd.DataFrame:
         for side, arrivals in given.items():
             wanted = np.isin(pairs[SIDES[side]].to_numpy(), arrivals.places)
             pairs = pairs if wanted.all() else pairs[wanted]
         return pairs
 
-    held, found = current(fitted.matches), []
+    held, found = without_rows(fitted.matches, replaced), []
     if all(len(arrivals.new) < len(arrivals.table) for arrivals in given.values()):
         found.append(overruled(asked(held), inputs.labels))
     new_left, new_right = (given[side].new if side in given else view.tables[side] for side in (0, 1))
     new = View(new_left, new_right)
-    if len(pairs := current(_candidates(judge, view, new, [side for side in given if len(given[side].new)]))):
+    candidates = _candidates(judge, view, new, [side for side in given if len(given[side].new)])
+    if len(pairs := without_rows(candidates, replaced)):
         pairs = asked(judge.without(replaced).judge(pairs, new))
         found.append(pairs[fitted.decision.accept(pairs, held, view)].assign(known=False))
     matches = pd.concat(found or [no_pairs().assign(probability=0.0, known=False)], join="inner", ignore_index=True)

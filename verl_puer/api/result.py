@@ -55,7 +55,7 @@ def matches_of(fitted: Fitted, inputs: Inputs) -> pd.DataFrame:
 def summarise(inputs: Inputs, config: Config, stages: Stages, passes: list[Path], fitted: Fitted) -> dict[str, Any]:
     """Return the content of `summary.json`."""
     view, decision, scores = inputs.view, fitted.decision, fitted.scores
-    known, sizes = inputs.given[inputs.given["label"] == 1], (len(view.left), len(view.right))
+    known, sizes = inputs.known, (len(view.left), len(view.right))
     matches = view.once(fitted.matches)
     predicted = matches[~among(matches, inputs.labels)]
     missed = _missed(fitted, known)

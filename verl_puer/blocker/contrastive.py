@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from verl_puer.config.blocker import BlockerConfig
 from verl_puer.roles import Pairs
-from verl_puer.tables.graph import entities
 from verl_puer.tables.text import serialise
 
 
@@ -35,7 +34,7 @@ class Triplets:
         positive = Pairs(matches.views, frame).records()
         negative = Pairs(matches.views, frame.assign(right=negatives)).records()
         texts = [[serialise(a), serialise(b), serialise(c)] for (a, b), (_, c) in zip(positive, negative, strict=True)]
-        left, right = entities(matches.frame, len(view.left), None if view.single else len(view.right))
+        left, right = view.entities(matches.frame)
         return cls(np.array(texts, object), np.c_[left[frame["left"]], right[frame["right"]], right[negatives]])
 
 

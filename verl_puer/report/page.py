@@ -24,7 +24,7 @@ NOTES = {
 def render_report(summary: dict[str, Any], inputs: Inputs, matches: pd.DataFrame, scores: pd.DataFrame) -> str:
     """Return the page. `matches` has the likeliest first, and the least sure are the ones to show if not all fit."""
     view, scores = inputs.view, inputs.view.once(scores)
-    known = scores.loc[among(scores, inputs.given[inputs.given["label"] == 1]), "probability"]
+    known = scores.loc[among(scores, inputs.known), "probability"]
     counts = np.histogram(scores["probability"], BINS, (0, 1))[0]
     decades = max(int(np.ceil(np.log10(counts.max() + 1))), 1)
     flagged: dict[tuple[str, str], dict[str, Any]] = {}

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 
 SIDES = ["left", "right"]
 
@@ -29,6 +27,13 @@ def union(*frames: pd.DataFrame) -> pd.DataFrame:
     return pairs[~keys(pairs).duplicated()].reset_index(drop=True)
 
 
+def without_rows(pairs: pd.DataFrame, rows: list[NDArray[np.int64]]) -> pd.DataFrame:
+    """Drop the pairs that hold any of these left rows or right rows."""
+    if not any(map(len, rows)):
+        return pairs
+    return pairs[~(pairs["left"].isin(rows[0]) | pairs["right"].isin(rows[1]))]
+
+
 def mirrored(pairs: pd.DataFrame) -> pd.DataFrame:
     return pairs.assign(left=pairs["right"], right=pairs["left"])
 
@@ -42,11 +47,3 @@ def by_merit(owners: NDArray[np.int64], merit: NDArray[np.float64]) -> tuple[NDA
     """Return the order that puts each owner's pairs together, best first, and their places, from 0, in that order."""
     order = np.lexsort([-merit, owners])
     return order, np.arange(len(order)) - owners[order].searchsorted(owners[order])
-
-
-def entities(matches: pd.DataFrame, left_size: int, right_size: int | None) -> list[NDArray[np.int64]]:
-    """Number each side's rows so that those connected by `matches` share a number. One table has no `right_size`."""
-    size, offset = (left_size, 0) if right_size is None else (left_size + right_size, left_size)
-    edges = coo_matrix((np.ones(len(matches)), (matches["left"], matches["right"] + offset)), shape=(size, size))
-    numbers = connected_components(edges, directed=False)[1].astype(np.int64)
-    return [numbers[:left_size], numbers[offset:]]

@@ -31,6 +31,11 @@ class Inputs:
     answers: pd.DataFrame = field(default_factory=lambda: no_pairs().assign(label=0))  # from a review
 
     @cached_property
+    def known(self) -> pd.DataFrame:
+        """The known pairs that match."""
+        return self.given[self.given["label"] == 1]
+
+    @cached_property
     def labels(self) -> pd.DataFrame:
         """All that the user has said."""
         return self.view.both_ways(union(self.given, self.answers))

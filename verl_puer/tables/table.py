@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
 
 from verl_puer.tables import formats
 from verl_puer.tables.graph import SIDES, keys, look_up, mirrored, union
@@ -145,6 +147,14 @@ class View(Remembering):
             return pairs
         own, other = pairs[column].to_numpy(), look_up(mirrored(pairs), pairs, column)
         return pairs.assign(**{column: (np.fmin(own, other) + np.fmax(own, other)) / 2})
+
+    def entities(self, matches: pd.DataFrame) -> list[NDArray[np.int64]]:
+        """Number each side's rows so that those connected by `matches` share a number."""
+        offset = 0 if self.single else len(self.left)
+        size = offset + len(self.right)
+        edges = coo_matrix((np.ones(len(matches)), (matches["left"], matches["right"] + offset)), shape=(size, size))
+        numbers = connected_components(edges, directed=False)[1].astype(np.int64)
+        return [numbers[: len(self.left)], numbers[offset:]]
 
     def gather(self, pairs: pd.DataFrame, more: "View | None" = None) -> tuple["View", pd.DataFrame]:
         """Return a view of only the rows in `pairs`, and the pairs in its positions. See `Table.take` for `more`."""

@@ -11,7 +11,7 @@ import pandas as pd
 from verl_puer.config.core import Config, WorkflowConfig
 from verl_puer.roles import Floats, Pairs, Roles, Rows
 from verl_puer.tables import View
-from verl_puer.tables.graph import SIDES, among, entities, look_up, union
+from verl_puer.tables.graph import SIDES, among, look_up, union
 from verl_puer.tables.rivals import Cardinality, with_rivals
 from verl_puer.tables.text import first_copies
 from verl_puer.workflow import labels as d_train
@@ -137,7 +137,7 @@ class Workflow:
         pool = self.prior.trainable(pool[self.prior.allows(pool, label=0)])
         if self.view.single:
             # Two duplicates of one row are duplicates of each other.
-            entity = entities(self.matches(confirmed), len(self.view.left), None)[0]
+            entity = self.view.entities(self.matches(confirmed))[0]
             pool = pool[entity[pool["left"]] != entity[pool["right"]]]
         negatives = d_train.propose_negatives(
             pool, self.matches(confirmed), window, cardinality, config.workflow, config.seed, self.view.single

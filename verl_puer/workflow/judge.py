@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from verl_puer.roles import Floats, Pairs, Roles, Rows
 from verl_puer.tables import View
-from verl_puer.tables.graph import SIDES, by_merit
+from verl_puer.tables.graph import SIDES, by_merit, without_rows
 from verl_puer.tables.rivals import NO_RIVAL, best_rival, best_scores
 from verl_puer.tables.table import Remembering
 from verl_puer.workflow.asking import ask, promising
@@ -57,10 +57,8 @@ class Judge(Remembering):
 
     def without(self, rows: list[Rows]) -> Self:
         """Return a judge for whom these stored rows of each side no longer compete."""
-        if not any(map(len, rows)):
-            return self
-        gone = self.scores["left"].isin(rows[0]) | self.scores["right"].isin(rows[1])
-        return type(self)(self.view, self.passes, self.scores[~gone])
+        scores = without_rows(self.scores, rows)
+        return self if scores is self.scores else type(self)(self.view, self.passes, scores)
 
     def judge(self, pairs: pd.DataFrame, new: View | None = None) -> pd.DataFrame:
         """Return the pairs with their `similarity` and their `probability`."""

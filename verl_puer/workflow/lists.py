@@ -5,7 +5,7 @@ import pandas as pd
 
 from verl_puer.config.core import WorkflowConfig
 from verl_puer.tables import View
-from verl_puer.tables.graph import among, by_merit, entities
+from verl_puer.tables.graph import among, by_merit
 from verl_puer.tables.rivals import Cardinality, best_rival, with_rivals
 
 
@@ -46,7 +46,7 @@ def training_lists(
     if config.empty_lists is not None:
         lists = _balance(lists, config.empty_lists)
 
-    entity = entities(matches, len(views[0].left), None if views[0].single else len(views[0].right))[0]
+    entity = views[0].entities(matches)[0]
     lists["validation"] = _hold_out(entity[lists["left"]], lists["label"].to_numpy(bool), config.validation_share, seed)
     known = lists["left"].isin(matches.loc[matches["origin"] == "known", "left"])
     parts = [

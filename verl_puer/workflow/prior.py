@@ -36,8 +36,7 @@ class NoPrior:
     @cached_property
     def known(self) -> pd.DataFrame:
         """The matches that the user gave. Unlike a review's answers, they are taken as a sample of all matches."""
-        given = self.inputs.given
-        return self.inputs.view.both_ways(given[given["label"] == 1])
+        return self.inputs.view.both_ways(self.inputs.known)
 
     def answers(self) -> pd.DataFrame:
         """Return the answers that correct this pass."""
@@ -72,7 +71,7 @@ class NoPrior:
     def calibration(self, rows: pd.DataFrame, evidence: Floats) -> Calibration:
         if not self.config.calibrate:
             return Calibration()
-        return Calibration.fit(evidence, evidence[among(rows, self.inputs.view.once(self.known))])
+        return Calibration.fit(evidence, evidence[among(rows, self.inputs.known)])
 
     def cutoff(self, scores: pd.DataFrame, usual: float) -> float:
         """Return the cut-off that the user asked for, if any."""
@@ -108,7 +107,7 @@ class Prior(NoPrior):
         seed: int,
     ) -> Self:
         """Choose the scope and the probes from an earlier pass's result."""
-        view, known, labels = inputs.view, inputs.given[inputs.given["label"] == 1], inputs.labels
+        view, known, labels = inputs.view, inputs.known, inputs.labels
         lefts = known["left"].drop_duplicates()
         held = known[known["left"].isin(lefts.sample(int(cascade.held_out * len(lefts)), random_state=seed))]
         rest = scores[~among(scores, labels)].sort_values("score", ascending=False, kind="stable")
