@@ -8,6 +8,7 @@ workflow:
   max_confirmed: 200
   max_negatives: 600
 llm:
+  cpu_processes: 1
   model: HuggingFaceTB/SmolLM2-135M-Instruct
   inference:
     batch_tokens: 2048
@@ -23,6 +24,7 @@ llm:
     batch_size: 4
     micro_batch_size: 1
   grpo:
+    gpus: 1
     batch_size: 2
     learning_rate: 1.0e-6
     max_steps: 1

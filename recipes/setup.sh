@@ -10,17 +10,19 @@ profile=${1:?usage: setup.sh base|cpu|gpu}
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv=${PUER_VENV:-$root/.venv}
 stamp=$venv/puer-$profile.stamp
-wanted="$root $(cat "$root/pyproject.toml" "$root/recipes/requirements-gpu.txt" "$0" | cksum)"
+wanted="$root $(cat "$root/pyproject.toml" "$root"/recipes/*.txt "$0" | cksum)"
 [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && exit 0
 
+python=${PYTHON:-python3}
+[[ -x $venv/bin/python ]] && python=$venv/bin/python
+"$python" "$root/recipes/check_system.py" "$profile"
 echo "Setting up $venv ($profile)" >&2
-if [[ ! -x $venv/bin/python ]]; then
-  "${PYTHON:-python3}" -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: name one in $PYTHON.")'
-  "${PYTHON:-python3}" -m venv "$venv"
-fi
+[[ -x $venv/bin/python ]] || "$python" -m venv "$venv"
 pip_install() { "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"; }
 uv_install() { "$venv/bin/uv" pip install --quiet --system-certs --compile-bytecode --python "$venv/bin/python" "$@"; }
 [[ -x $venv/bin/uv ]] || pip_install uv
+# uv splits this path at spaces, so it gets a descriptor in its place.
+install_stack() { uv_install --overrides <(cat "$root/recipes/overrides.txt") "$@"; }
 
 case $profile in
 base) uv_install --editable "$root" ;;
@@ -32,12 +34,16 @@ cpu)
       uv_install torch==2.13.0
   fi
   # LLaMA-Factory asks for these three, but text training uses none, and the first two need a CUDA build of torch.
-  uv_install --excludes <(printf '%s\n' torchvision torchaudio gradio) --editable "$root[dense,verl,sft,dev]"
+  install_stack --excludes <(printf '%s\n' torchvision torchaudio gradio) --editable "$root[dense,verl,sft,dev]"
   # It does import torchaudio, so an empty module stands in.
   "$venv/bin/python" -c 'import importlib.util, pathlib, sysconfig
 importlib.util.find_spec("torchaudio") or pathlib.Path(sysconfig.get_path("purelib"), "torchaudio.py").touch()'
   ;;
-gpu) uv_install --requirements "$root/recipes/requirements-gpu.txt" --editable "$root" ;;
+gpu)
+  install_stack --requirements "$root/recipes/requirements-gpu.txt" --editable "$root"
+  # An install adds and upgrades, but never removes. Beside this package, torch cannot compile a kernel.
+  "$venv/bin/uv" pip uninstall --quiet --python "$venv/bin/python" nvidia-cuda-nvrtc-cu12
+  ;;
 *) echo "Unknown profile '$profile': choose base, cpu or gpu." >&2 && exit 2 ;;
 esac
 echo "$wanted" >"$stamp"

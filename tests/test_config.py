@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import assume, example, given, settings
+from hypothesis import strategies as st
 
 from verl_puer.config.load import load_config, preset_names, to_yaml
 from verl_puer.errors import ConfigError
@@ -51,3 +53,13 @@ def test_paper_names_each_literal_rule():
     assert not any([workflow.hard_negatives, workflow.confirm_top_only, workflow.keep_confirmed])
     assert (paper.decision.calibrate, paper.decision.cutoff, paper.llm.enrichment.own_view) == (False, 0.5, False)
     assert (paper.blocker.dense_weight, paper.blocker.growth, paper.blocker.rival_penalty) == (1, 1, 0)
+
+
+@given(st.lists(st.sampled_from([*"ab :#,'\"[]{}\\$?-", "${oc.env:HOME}", "no"]), max_size=8).map("".join))
+@settings(max_examples=20)
+@example("A match: the same # of items, ${oc.env:HOME}")
+def test_the_words_for_the_prompts_stay_text_through_a_saved_run(tmp_path_factory, text):
+    assume(text != "???")
+    config = load_config("compact", [f"llm.prompts.instruction={text}"])
+    (file := tmp_path_factory.getbasetemp() / "words.yaml").write_text(to_yaml(config))
+    assert config.llm.prompts.instruction == load_config(file).llm.prompts.instruction == text

@@ -82,3 +82,14 @@ def test_a_script_needs_no_main_guard_and_may_use_its_neighbours(tmp_path):
         "print('start', flush=True)\nprint(in_own_process(neighbour.double, 21))"
     )
     assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True) == "start\n42\n"
+
+
+def test_an_engines_output_goes_to_its_log_and_its_own_error_is_quoted(tmp_path, capfd):
+    script = """
+import os
+print("ValueError: Free memory is too low on", os.environ["CARD"])
+raise RuntimeError("Engine core initialization failed. See root cause above.")
+"""
+    with pytest.raises(StageError, match=r"failed with ValueError: Free memory is too low on 3\n.*engine\.log"):
+        in_own_process(exec, script, log=tmp_path / "engine.log", env={"CARD": "3"})
+    assert "Traceback" in (tmp_path / "engine.log").read_text() and capfd.readouterr() == ("", "")

@@ -30,8 +30,8 @@ _THIS_PROGRAM = (sys.executable, "-P", "-m", "verl_puer.processes")
 _PR_SET_CHILD_SUBREAPER = 36
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _EXCEPTION = re.compile(r"\b\w*(?:Error|Exception)(?:\(\w+\))?: \S.*")
-# What torchrun and Ray add after the exception that they report.
-_WRAPPERS = ("ChildFailedError", "CalledProcessError", "RayTaskError")
+# What torchrun, Ray and vLLM add after the exception that they report.
+_WRAPPERS = ("ChildFailedError", "CalledProcessError", "RayTaskError", "RuntimeError: Engine core initialization")
 
 
 def run_child(
@@ -47,6 +47,21 @@ def run_child(
     `env` adds to this process's environment. A failure raises a StageError that quotes the cause. However the call
     ends, even by a SIGKILL to this process, everything that the command started is killed.
     """
+    status, tail = _run_logged(command, log, env, cwd, on_line)
+    if status:
+        name = command[2] if list(command[1:2]) == ["-m"] else Path(command[0]).name
+        cause = _last_error(tail) or "\n".join(tail[-5:]) or "it printed nothing."
+        raise StageError(f"{name} {_ending(status)}: {cause}\nIts whole output is in {log}.")
+
+
+def _run_logged(
+    command: Sequence[str],
+    log: Path,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    on_line: Callable[[str], None] | None = None,
+) -> tuple[int, list[str]]:
+    """Return the exit status, and the last lines of output."""
     log.parent.mkdir(parents=True, exist_ok=True)
     tail: deque[str] = deque(maxlen=400)
     environment = {**os.environ, "PYTHONUNBUFFERED": "1", **(env or {})}
@@ -62,10 +77,7 @@ def run_child(
                 tail.append(line)
                 if on_line:
                     on_line(line)
-        status = child.wait()
-    if status:
-        name = command[2] if list(command[1:2]) == ["-m"] else Path(command[0]).name
-        raise StageError(f"{name} {_ending(status)}: {_cause(tail)}\nIts whole output is in {log}.")
+        return child.wait(), list(tail)
 
 
 def run_attached(command: Sequence[str], *, env: Mapping[str, str] | None = None) -> int:
@@ -74,21 +86,29 @@ def run_attached(command: Sequence[str], *, env: Mapping[str, str] | None = None
         return child.wait()
 
 
-def in_own_process(function: Callable[..., T], *args: Any) -> T:
+def in_own_process(
+    function: Callable[..., T], *args: Any, log: Path | None = None, env: Mapping[str, str] | None = None
+) -> T:
     """Return `function(*args)`, computed in a new interpreter, so that its GPU memory is free afterwards.
 
     The function must be importable, and its arguments and result picklable. The caller's script is never imported
-    again. A PuerError is raised as itself, and any other failure as a StageError.
+    again. A PuerError is raised as itself, and any other failure as a StageError. Its output is added to `log`, if
+    one is given.
     """
     with tempfile.TemporaryDirectory(prefix="puer-") as folder:
         call, outcome = Path(folder, "call"), Path(folder, "outcome")
         call.write_bytes(pickle.dumps(sys.path) + pickle.dumps((function, args)))
-        status = run_attached([*_THIS_PROGRAM, "call", str(call), str(outcome)])
+        command = [*_THIS_PROGRAM, "call", str(call), str(outcome)]
+        status, tail = _run_logged(command, log, env) if log else (run_attached(command, env=env), [])
+        where = f"\nIts whole output is in {log}." if log else ""
         if status or not outcome.exists():
-            raise StageError(f"The process of this stage {_ending(status)} before it had a result.")
+            raise StageError(f"The process of this stage {_ending(status)} before it had a result.{where}")
         result, error = pickle.loads(outcome.read_bytes())
-    if error is not None:
+    if isinstance(error, PuerError):
         raise error
+    if error is not None:
+        # The exception may only say that a helper process failed. Its own error is in the output.
+        raise StageError(f"This stage failed with {_last_error(tail) or error}{where}")
     return result
 
 
@@ -110,9 +130,9 @@ def _ending(status: int) -> str:
     return f"exited with status {status}"
 
 
-def _cause(tail: Sequence[str]) -> str:
+def _last_error(tail: Sequence[str]) -> str | None:
     errors = [found[0] for line in tail if (found := _EXCEPTION.search(line)) and not found[0].startswith(_WRAPPERS)]
-    return errors[-1] if errors else "\n".join(list(tail)[-5:]) or "it printed nothing."
+    return errors[-1] if errors else None
 
 
 def _supervise(parent: str, *command: str) -> int:
@@ -138,7 +158,7 @@ def _supervise(parent: str, *command: str) -> int:
 
 
 def _call(call: str, outcome: str) -> int:
-    result: tuple[Any, PuerError | None]
+    result: tuple[Any, PuerError | str | None]
     try:
         with Path(call).open("rb") as file:
             sys.path[:] = pickle.load(file)
@@ -148,7 +168,7 @@ def _call(call: str, outcome: str) -> int:
         result = None, error
     except Exception as error:
         traceback.print_exc()
-        result = None, StageError(f"This stage failed with {type(error).__name__}: {error}")
+        result = None, f"{type(error).__name__}: {error}"
     Path(outcome).write_bytes(pickle.dumps(result))
     sys.stdout.flush()
     sys.stderr.flush()

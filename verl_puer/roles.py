@@ -56,6 +56,22 @@ class Pairs:
         return [(self.views[v].left.record(left), self.views[v].right.record(right)) for left, right, v in rows]
 
 
+@dataclass(frozen=True)
+class GrpoOutcome:
+    """A Selector's F1 on its validation lists, against their pseudo-labels."""
+
+    before: float  # of the model that GRPO started from: the cold start, or the last round's
+    after: float  # of the best model that GRPO made
+
+    @property
+    def kept_start(self) -> bool:
+        return self.before > self.after
+
+    def __str__(self) -> str:
+        kept = ", so the earlier model is kept" if self.kept_start else ""
+        return f"{100 * self.before:.1f} before GRPO and {100 * self.after:.1f} after{kept}"
+
+
 class Role(Protocol):
     """What every role can do."""
 
@@ -109,10 +125,13 @@ class Selector(Role, Protocol):
     """Picks the matches from a record's list of candidates. Its saved form includes the reward weights."""
 
     def predict(self, model: Path, items: Pairs) -> Floats:
-        """Return, for each row of the lists, the probability that it is picked."""
+        """Return, for each row of the lists, the probability that it is picked, or NaN if it has no answer."""
 
     def weights(self, model: Path) -> Weights:
         """Return the reward weights that training ended with."""
+
+    def outcome(self, model: Path) -> GrpoOutcome | None:
+        """Return what GRPO gained, or None if there was no GRPO."""
 
 
 class Corrector(Role, Protocol):

@@ -1,4 +1,5 @@
 # Enrichment by an OpenAI-compatible server. Records are sent to this address. The other roles train and run locally.
+# A server on this node needs GPUs of its own: give it and the recipe different ones in CUDA_VISIBLE_DEVICES.
 extends: llm
 llm:
   enrichment:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,9 +14,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pandas as pd
 import pytest
 
-from tests.conftest import EXAMPLE, ROOT
-from verl_puer.benchmarks.catalogue import BENCHMARKS
-from verl_puer.benchmarks.download import FILES, PAIR_FILES, locate
+from tests.conftest import EXAMPLE, ROOT, read
+from verl_puer.benchmarks.catalogue import BENCHMARKS, CHECKSUMS
+from verl_puer.benchmarks.download import FILES, PAIR_FILES, checksum, locate
 from verl_puer.benchmarks.sample import Sample
 from verl_puer.errors import InputError
 
@@ -47,11 +48,12 @@ def served(synthetic, tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_an_archive_is_downloaded_once(served, synthetic, tmp_path):
+def test_an_archive_is_downloaded_once_and_checked(served, synthetic, tmp_path, caplog):
     archive = shutil.make_archive(tmp_path / "set", "zip", synthetic.parent)
     benchmark = replace(BENCHMARKS["abt-buy"], url=f"{served}/set.zip")
     folder = locate(benchmark, tmp_path / "data")
     assert all((folder / name).read_bytes() == (synthetic / name).read_bytes() for name in FILES)
+    assert "not comparable" in caplog.text
     shutil.move(archive, tmp_path / "gone")
     assert locate(benchmark, tmp_path / "data") == folder
 
@@ -79,9 +81,23 @@ def test_known_pairs_are_drawn_from_the_training_matches(synthetic):
     assert len(first.merge(pd.read_csv(synthetic / "train.csv", dtype=str))) == 20
 
 
+@pytest.mark.parametrize("name", CHECKSUMS)
+def test_a_download_that_passes_its_checksum_gives_the_draws_of_the_docs(data, tmp_path, name):
+    for file in FILES:
+        (tmp_path / file).symlink_to(data / name / file)
+    assert checksum({file: (tmp_path / file).read_bytes() for file in FILES}) == CHECKSUMS[name]
+    assert BENCHMARKS[name].url.startswith("https://")
+    assert (
+        Sample.draw(tmp_path, pairs=50, draw=3).known.to_numpy().tolist()
+        == read(data / name / "known-3.csv").to_numpy().tolist()
+    )
+
+
 def test_every_benchmark_has_a_recipe():
     named = [script.read_text().split('run.sh" ')[1].split()[0] for script in (ROOT / "recipes").glob("run_*.sh")]
     assert sorted(named) == sorted(BENCHMARKS)
+    for script in (ROOT / "recipes").glob("run_*.sh"):
+        assert re.search(r'--domain "[^"]+" \\\n  --instruction "[^"]+"', script.read_text())
 
 
 @pytest.mark.slow

@@ -85,6 +85,7 @@ def test_grpo_mends_a_timid_policy_and_moves_the_weights_by_the_formula():
     )
     assert (features @ timid > 0)[labels == 1].mean() < 0.1 and (features @ policy > 0)[labels == 1].mean() > 0.8
     expected = Weights()
-    for entry in history:
+    assert history[0]["f1"] < 0.2, "the first validation is of the timid policy, and moves no weight"
+    for entry in history[1:]:
         expected = update_weights(expected, entry["fp"], entry["fn"])
     assert weights == expected != Weights()

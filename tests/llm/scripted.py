@@ -7,6 +7,7 @@ import numpy as np
 
 from verl_puer.llm.engines import Completion
 from verl_puer.llm.picks import format_picks
+from verl_puer.reward import format_answer
 
 
 def records_in(prompt):
@@ -38,7 +39,8 @@ class ScriptedEngine:
         return completions
 
     def _answer(self, request):
-        if not request.pattern:
+        if request.schema:
             return self.write(request)
         left, *candidates = records_in(request.prompt)
-        return format_picks([bool(self.judge(left, candidate) > 0.5) for candidate in candidates])
+        picked = [bool(self.judge(left, candidate) > 0.5) for candidate in candidates]
+        return format_picks(picked) if request.pattern else f"<think>Let me see.</think>{format_answer(picked)}"

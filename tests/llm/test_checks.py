@@ -43,6 +43,11 @@ def test_every_shipped_configuration_is_sound(source):
         ("llm.inference.engine=vllm", "vLLM needs GPUs"),
         ("llm.selector.engine=server", "llm.selector.fine_tune=false"),
         ("llm.grpo.group_size=1", "group_size"),
+        ("llm.grpo.offload=yes", "offload must be one of never, between_steps, always"),
+        ("llm.grpo.rollout_gpus=3", "must divide its 2 GPUs"),
+        ("llm.grpo.rollout_memory=40", "share of a card"),
+        ("llm.dtype=half", "llm.dtype must be one of"),
+        ("llm.selector.think_tokens=-1", "llm.selector.think_tokens must be 0 or more"),
     ],
 )
 def test_a_bad_setting_is_named(override, message):
@@ -84,7 +89,9 @@ def test_a_role_takes_its_own_model_and_engine():
         ("llm.enrichment.views=5", {"enricher"}),
         ("reward.alpha=0.9", {"selector"}),
         ("llm.grpo.learning_rate=0.5", {"selector"}),
+        ("llm.prompts.domain=shoes", {"enricher", "matcher", "selector"}),
         ("llm.sft.micro_batch_size=1", set()),
+        ("llm.grpo.gpus=4", set()),
         ("llm.inference.batch_tokens=99", set()),
     ],
 )
@@ -105,6 +112,8 @@ def test_stages_are_redone_for_what_changes_their_result_and_nothing_else(overri
         ("llm.matcher.max_prompt_tokens=40", "llm.matcher.max_prompt_tokens: A prompt takes"),
         ("llm.grpo.max_prompt_tokens=100", "llm.grpo.max_prompt_tokens: A prompt takes"),
         ("llm.enrichment.max_prompt_tokens=2000", "reads only 2048 tokens"),
+        ("llm.prompts.instruction=" + "qz " * 400, "A prompt takes"),
+        ("llm.selector.think_tokens=1600", "reads only 2048 tokens"),
         ("workflow.list_size=20", "20 candidates takes .* llm.grpo.max_answer_tokens is 32"),
     ],
 )

@@ -9,7 +9,8 @@ import verl_puer
 from tests.conftest import pairs
 from tests.llm.scripted import ScriptedEngine
 from tests.synthetic import duplicates, make
-from verl_puer.api import llm
+from verl_puer.api import fit, llm
+from verl_puer.cli.recipe import results_by_model
 from verl_puer.llm.rehearsal import Counting, Rehearsal
 
 pytestmark = pytest.mark.slow
@@ -28,12 +29,13 @@ def oracle(monkeypatch):
     answer = '{"1":{"kind":"person"},"2":{"kind":"person"}}'
     engine, roles = ScriptedEngine(same, lambda request: answer), llm.llm_roles
 
-    def scripted(config, blocker):
+    def scripted(config, blocker, logs):
         trainer = Rehearsal(config.llm, cache(lambda _: Counting()))
         parts = {"trainer": trainer, "reinforce": trainer.reinforce, "open_tokenizer": trainer.tokenizer}
         return roles(config, blocker, engine=engine, **parts)
 
     monkeypatch.setattr(llm, "llm_roles", scripted)
+    monkeypatch.setattr(fit, "plan_here", lambda config, folder: None)
     monkeypatch.setattr(llm, "check_llm", lambda *arguments, **options: None)
     return engine
 
@@ -60,3 +62,23 @@ def test_the_cascade_deduplicates(oracle, tmp_path):
     run = verl_puer.dedupe(task.left, known=task.known, out=tmp_path, config="llm", overrides=SETTINGS)
     assert run.summary["decisions"]["trust"] > 0 and run.evaluate(gold=task.gold).f1 > 0.85
     assert len(set(map(frozenset, pairs(run.matches)))) == len(run.matches)
+
+    results = results_by_model(run, "llm")
+    assert list(results) == ["compact, before the LLM", "llm, Qwen/Qwen2.5-7B-Instruct"]
+    alone = verl_puer.dedupe(task.left, known=task.known, out=tmp_path / "compact")
+    assert results["compact, before the LLM"].matches.equals(alone.matches) and not run.matches.equals(alone.matches)
+
+
+def test_the_remedy_for_a_failed_grpo_keeps_the_stages_before_it(oracle, tmp_path):
+    task = make("people", 120)
+
+    def stages(*overrides):
+        options = {"config": "llm", "overrides": [*SETTINGS, "workflow.rounds=2", *overrides]}
+        run = verl_puer.match(task.left, task.right, known=task.known, out=tmp_path, **options)
+        return {stage["name"]: stage["folder"] for stage in run.summary["stages"]}
+
+    first = stages()
+    assert stages("llm.grpo.gpus=2", "llm.grpo.offload=between_steps", "llm.grpo.rollout_memory=0.3") == first
+    for remedy in ("llm.grpo.lora_rank=16", "llm.grpo.overrides=[trainer.balance_batch=false]"):
+        changed = [name for name, folder in stages(remedy).items() if folder != first[name]]
+        assert changed == list(first)[list(first).index("round1-selector") :]

@@ -126,8 +126,7 @@ def test_a_trainers_error_is_quoted(backbone, prompts, tmp_path):
 
 @pytest.mark.full
 def test_several_processes_train_as_several_gpus_would(backbone, prompts, tmp_path, monkeypatch):
-    for name, value in {"FORCE_TORCHRUN": "1", "NPROC_PER_NODE": "2", "GLOO_SOCKET_IFNAME": "lo"}.items():
-        monkeypatch.setenv(name, value)
+    backbone = replace(backbone, trainer=LlamaFactory(CONFIG, Devices(cpu_processes=2)))
     monkeypatch.setenv("PATH", os.defpath)
     out = tmp_path / "a folder with spaces"
     model = backbone.fine_tune([(prompt, "Yes") for prompt in prompts[:3]], None, out)

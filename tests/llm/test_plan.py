@@ -12,7 +12,8 @@ from verl_puer.api.fit import prepare
 from verl_puer.api.plan import plan
 from verl_puer.benchmarks.catalogue import BENCHMARKS
 from verl_puer.config.load import load_config
-from verl_puer.llm import disk, hub
+from verl_puer.llm import hub
+from verl_puer.llm.node.shapes import shape_of
 
 EXAMPLE = [Path(__file__).parents[2] / f"examples/products/{name}.csv" for name in ("left", "right", "known")]
 AMAZON_GOOGLE = Path(os.environ.get("PUER_DATA_DIR", "no-data"), "amazon-google")
@@ -50,13 +51,30 @@ def test_the_base_install_prints_stages_commands_tokens_and_disk(tmp_path):
     assert done.returncode == 0, done.stderr
     for wanted in (
         r"round1-matcher +[1-9].*\n +llamafactory-cli train",
-        r"round2-selector +[1-9].* 28\.0 GB\n.* -m verl\.trainer\.main_ppo \S*=RUN/stages/round1-selector",
+        r"\APlan for 4 × GPU of 80 GiB(.*\n)+  GRPO +a full fine-tune on 4 GPUs",
+        r"round1-selector +[1-9].* 30\.5 GB\n",
+        r"round2-selector +[1-9].* 15\.2 GB\n.* -m verl\.trainer\.main_ppo \S*=RUN/stages/round1-selector",
         r"Tokens: [1-9]",
         r"Disk: about \d{3}\.\d GB at most",
         r"estimated from words and digits",
     ):
         assert re.search(wanted, done.stdout)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_a_dry_run_plans_for_a_described_node(puer, planned, tmp_path):
+    def dry_run(node):
+        left, right, known = EXAMPLE
+        options = ["--known", known, "--out", tmp_path, "--config", "llm", "--dry-run", "--node", node]
+        return puer("match", left, right, *options, "workflow.rounds=1")
+
+    printed = dry_run("2x24").out
+    assert "LoRA of rank 16 on 2 GPUs" in printed
+    assert all(word in printed for word in ("n_gpus_per_node=2 ", "lora_rank=16 ", "tensor_model_parallel_size=2 "))
+    for node, message in ("1x24", "This backbone fits"), ("4x80,driver=535", "580 or newer"):
+        refused = dry_run(node)
+        assert refused.status == 2 and message in refused.err
 
 
 @pytest.mark.slow
@@ -89,4 +107,4 @@ def test_a_models_size_follows_from_its_shape(tiny):
     from safetensors.numpy import load_file
 
     weights = sum(tensor.size for tensor in load_file(Path(tiny.model().base, "model.safetensors")).values())
-    assert disk.count_weights(tiny.name) == pytest.approx(weights, rel=0.01)
+    assert shape_of(tiny.name).weights == pytest.approx(weights, rel=0.01)

@@ -1,27 +1,33 @@
 """The three roles, with scripted engines and trainers that record what they are given."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from tests.llm.scripted import ScriptedEngine, records_in
+from verl_puer.config.core import DecisionConfig
 from verl_puer.config.grpo import GrpoConfig
 from verl_puer.config.llm import EnrichmentConfig, MatcherConfig, SelectorConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.llm.backbone import Backbone
-from verl_puer.llm.engines import Completion
+from verl_puer.llm.engines import Completion, Prompt
 from verl_puer.llm.enricher import LlmEnricher, consensus
 from verl_puer.llm.grpo import GrpoResult
 from verl_puer.llm.matcher import LlmMatcher
 from verl_puer.llm.selector import LlmSelector
 from verl_puer.plugin.history import RewardState
 from verl_puer.prompts.enrichment import format_values
-from verl_puer.reward import Weights
+from verl_puer.reward import Weights, parse_answer
 from verl_puer.roles import Pairs
 from verl_puer.tables import Table, View
+from verl_puer.workflow.asking import ask
+from verl_puer.workflow.decision import combine
 
 SIZE = 30
 
@@ -248,7 +254,8 @@ def test_a_later_round_continues_the_model_and_weights_of_a_moved_folder(tmp_pat
 
 def test_picks_return_to_their_own_rows(tmp_path):
     role, examples = selector(), lists()
-    assert role.predict(role.fit(examples, None, tmp_path), examples).tolist() == examples.frame["label"].tolist()
+    shares = role.predict(role.fit(examples, None, tmp_path), examples)
+    assert shares.tolist() == [8.5 / 9 if label else 0.5 / 9 for label in examples.frame["label"]]
 
 
 def test_a_list_is_asked_alike_in_any_batch_and_order(tmp_path):
@@ -258,15 +265,85 @@ def test_a_list_is_asked_alike_in_any_batch_and_order(tmp_path):
     assert role.backbone.engine.requests[-1] == role.backbone.engine.requests[3]
 
 
-def test_a_probability_is_the_share_of_samples(tmp_path):
-    class Fixed:
-        def complete(self, model, requests, keep):
-            return [Completion(["<positive>[1, 2, 3]</positive>"] * 2 + ["<positive>[]</positive>", "<posi"], 4)]
+def answering(*texts):
+    """Return the shares that one list gets from a Selector whose samples are `texts`."""
+    engine = SimpleNamespace(complete=lambda model, requests, keep: [Completion(list(texts), 4)])
+    return selector(engine, fine_tune=False, samples=len(texts)), replace(lists(), frame=lists().frame[:3])
 
-    role, examples = selector(Fixed(), fine_tune=False, samples=4), lists()
-    one = replace(examples, frame=examples.frame[:3])
-    assert role.predict(role.fit(one, None, tmp_path), one).tolist() == [0.5] * 3
+
+def test_a_probability_is_the_smoothed_share_of_readable_samples(tmp_path):
+    role, one = answering(*["<positive>[1, 2, 3]</positive>"] * 2, "<positive>[]</positive>", "<posi")
+    assert role.predict(role.fit(one, None, tmp_path), one).tolist() == [2.5 / 4] * 3
     assert role.backbone.usage["unparsable"] == 1
+    # A format-1 folder has no such file, and its decision was fitted to plain shares.
+    (tmp_path / "selector.json").unlink()
+    assert role.predict(tmp_path, one).tolist() == [2 / 3] * 3
+
+
+@pytest.mark.parametrize("samples", [1, 8])
+def test_a_sure_matcher_overrules_a_unanimous_selector_and_an_unsure_one_does_not(tmp_path, samples):
+    role, one = answering(*["<positive>[1, 2, 3]</positive>"] * samples)
+    rows = pd.DataFrame({"score": [-14, -2, 3], "picked": ask(role, role.fit(one, None, tmp_path), one)})
+    assert (combine(rows, DecisionConfig.selector_weight) > 0).tolist() == [False, True, True]
+
+
+def test_without_a_readable_answer_the_matcher_decides_alone(tmp_path):
+    role, one = answering("<posi")
+    rows = pd.DataFrame({"score": [-3, 0.5, 3], "picked": ask(role, role.fit(one, None, tmp_path), one)})
+    assert combine(rows, DecisionConfig.selector_weight).tolist() == [-3, 0.5, 3]
+
+
+def test_a_selector_that_thinks_is_taught_trained_and_asked_alike(tmp_path):
+    role, examples = selector(think_tokens=9, samples=1), lists()
+    role = replace(role, backbone=replace(role.backbone, preface="Numbers decide."))
+    shares = role.predict(role.fit(examples, None, tmp_path), examples)
+    assert (shares > 0.5).tolist() == examples.frame["label"].astype(bool).tolist()
+    [(_, taught)], [job], asked = role.backbone.trainer.runs, role.backbone.trainer.jobs, role.backbone.engine.requests
+    for example in taught:
+        answer = " ".join(example.answer[:-1])
+        assert re.fullmatch(r"<think>1 adds right\. 2 adds right\. 3 adds right\.</think>.*", answer)
+        assert sum(parse_answer(answer, 3)) == 1
+    assert {tuple(example.prompt) for example in taught} < {tuple(request.prompt.tokens) for request in asked}
+    assert (
+        asked[0].prompt.chat[0]["content"].startswith("Numbers decide. ")
+        and "<think>" in asked[0].prompt.chat[0]["content"]
+    )
+    assert job.grpo.max_answer_tokens == asked[0].max_tokens == 64 + 9
+    row = json.loads(job.train.read_text().splitlines()[0])
+    assert (row["instruction"], row["think"]) == ("Numbers decide.", True)
+
+
+def test_a_model_without_sft_is_shown_as_many_matches_as_non_matches(tmp_path):
+    engine, seen = ScriptedEngine(), []
+    engine.choose = lambda model, prompts, labels: seen.extend(prompts) or np.zeros((len(prompts), 2))
+    role = LlmMatcher(MatcherConfig(fine_tune=False, demonstrations=4), backbone(engine), 0, None)
+    rows = [(left, right) for left in range(9) for right in range(9)]
+    examples = pairs(rows, label=[int(left == right) for left, right in rows], origin="known")
+    role.predict(role.fit(examples, None, tmp_path / "work").rename(tmp_path / "moved"), pairs([(20, 21)]))
+    _, *turns, question = seen[0].chat
+    shown = [same_number(*records_in(Prompt([turn], []))) for turn in turns[::2]]
+    assert [turn["content"] for turn in turns[1::2]] == ["Yes" if same else "No" for same in shown]
+    assert sorted(shown) == [False, False, True, True] and "left 20" in question["content"]
+    assert not role.backbone.trainer.runs
+
+
+def test_a_selector_without_sft_is_shown_answered_lists(tmp_path):
+    role = selector(fine_tune=False, demonstrations=2)
+    role.predict(role.fit(lists(), None, tmp_path), lists())
+    _, *turns, _ = role.backbone.engine.requests[0].prompt.chat
+    assert len(turns) == 4
+    for question, answer in zip(turns[::2], turns[1::2], strict=True):
+        left, *candidates = records_in(Prompt([question], []))
+        assert parse_answer(answer["content"], 3) == [same_number(left, one) for one in candidates]
+
+
+def test_only_a_model_that_no_round_continues_is_final(tmp_path):
+    continuing, restarting = (replace(selector(cold_start_every_round=again), rounds=2) for again in (False, True))
+    for name, role in ("continuing", continuing), ("restarting", restarting):
+        role.fit(lists(), role.fit(lists(), None, tmp_path / name / "1"), tmp_path / name / "2")
+    assert [job.final for job in continuing.backbone.trainer.jobs] == [False, True]
+    assert [(job.final, job.weights) for job in restarting.backbone.trainer.jobs] == [(True, Weights())] * 2
+    assert len(restarting.backbone.trainer.runs) == 2
 
 
 def test_nothing_to_judge_starts_no_engine(tmp_path):

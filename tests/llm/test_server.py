@@ -6,11 +6,12 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import urllib3
 
 from verl_puer.config.llm import ServerConfig
 from verl_puer.errors import ConfigError, StageError
 from verl_puer.llm.engines import Label, Model, Prompt
-from verl_puer.llm.engines.server import ServerEngine
+from verl_puer.llm.engines.server import ServerEngine, _connections
 
 
 def reply(*top):
@@ -109,3 +110,18 @@ def test_a_key_in_the_settings_is_refused(server):
             ask(server, GOOD, **settings)
         assert "secret" not in str(refusal.value)
     assert not server.seen
+
+
+@pytest.mark.parametrize("exempt", ["", "models.invalid"])
+def test_a_proxy_is_used_but_never_for_this_machine_or_an_exempt_host(server, monkeypatch, exempt):
+    for name in ("http_proxy", "https_proxy"):
+        monkeypatch.setenv(name, f"http://ada:p%40ss@127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("no_proxy", exempt)
+    assert isinstance(_connections("https://models.invalid/v1"), urllib3.ProxyManager) == (not exempt)
+    assert ask(server, GOOD) == pytest.approx(0.75) and "Proxy-Authorization" not in server.seen[0]
+    if not exempt:
+        assert ask(server, GOOD, url="http://models.invalid/v1") == pytest.approx(0.75)
+        assert (server.seen[1]["Host"], server.seen[1]["Proxy-Authorization"]) == (
+            "models.invalid",
+            "Basic YWRhOnBAc3M=",
+        )

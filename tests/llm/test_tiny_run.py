@@ -15,11 +15,13 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
-from safetensors.numpy import load_file
+import torch
+from omegaconf import OmegaConf
+from safetensors.torch import load_file
 
 import verl_puer
 from tests.isolation import isolated
-from verl_puer.config.load import load_config
+from verl_puer.config.load import PRESETS, load_config
 from verl_puer.llm.hub import download
 from verl_puer.plugin.history import RewardState
 from verl_puer.reward import Weights
@@ -31,7 +33,7 @@ ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(sys.executable).parent
 
 
-def start(out, *options):
+def start(out, *options, config="tiny"):
     """Run the recipe on Amazon-Google where the data is, and else `puer match` on the bundled example."""
     if Path(os.environ.get("PUER_DATA_DIR", ROOT), "amazon-google").is_dir():
         command = ["bash", ROOT / "recipes/run_ag.sh"]
@@ -39,24 +41,35 @@ def start(out, *options):
         left, right, known = (ROOT / f"examples/products/{name}.csv" for name in ("left", "right", "known"))
         command = [PROGRAMS / "puer", "match", left, right, "--known", known]
     # Old weights are kept, so that the rounds can be compared.
-    command += ["--config", "tiny", "--out", out, *options, "workflow.prune=false"]
+    command += ["--config", config, "--out", out, *options, "workflow.prune=false"]
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "PUER_VENV": sys.prefix}
     return psutil.Popen(isolated(command), env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-def tiny(out, *options):
-    process = start(out, *options)
+def tiny(out, *options, config="tiny"):
+    process = start(out, *options, config=config)
     printed, _ = process.communicate()
     assert process.returncode == 0, printed
     return printed
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
+@pytest.fixture(scope="module", autouse=True)
+def downloads():
+    """The runs have no network."""
     download(load_config("tiny").blocker.encoder)
+    subprocess.run(["bash", ROOT / "recipes/setup.sh", "base"], env=os.environ | {"PUER_VENV": sys.prefix}, check=True)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
     out = tmp_path_factory.mktemp("tiny") / "a run"
-    tiny(out)
-    return verl_puer.load(out)
+    printed = tiny(out)
+    return verl_puer.load(out), printed
+
+
+@pytest.fixture(scope="module")
+def run(finished):
+    return finished[0]
 
 
 def stage(run, name):
@@ -78,9 +91,42 @@ def test_each_adapter_changed(run):
     assert all(differ(stage(run, earlier) / file, stage(run, later) / file) for earlier, later in pairwise(names))
 
 
-@pytest.mark.parametrize(("role", "file"), [("selector", "model"), ("blocker", "encoder")])
-def test_the_second_round_moved_the_model(run, role, file):
-    assert differ(*(stage(run, f"round{number}-{role}") / file / "model.safetensors" for number in (1, 2)))
+def test_the_second_round_moved_the_blocker(run):
+    assert differ(*(stage(run, f"round{number}-blocker") / "encoder/model.safetensors" for number in (1, 2)))
+
+
+def test_the_second_round_moved_the_selector_unless_its_start_was_better(run):
+    first, second = (load_file(stage(run, f"round{number}-selector") / "model/model.safetensors") for number in (1, 2))
+    assert [{tensor.dtype for tensor in model.values()} for model in (first, second)] == [
+        {torch.float32},
+        {torch.bfloat16},
+    ]
+    moved = any(not torch.equal(first[name].bfloat16(), second[name]) for name in first)
+    assert moved != run.summary["rounds"][1]["validation_f1"]["kept_start"]
+
+
+def test_an_untied_model_trained_on_two_ranks_in_bfloat16(run):
+    selector = stage(run, "round1-selector")
+    shape = json.loads((selector / "model/config.json").read_text())
+    assert (shape["model_type"], shape["tie_word_embeddings"]) == ("qwen2", False)
+    assert RewardState.load(selector).run["number of GPUs"] == "2"
+    assert "world size: 2" in (selector / "sft.log").read_text()
+    assert "compute dtype: torch.bfloat16" in (selector / "sft.log").read_text()
+    assert sorted(file.name for file in (run.folder / "work/logs").iterdir()) == [
+        "inference-0.log",
+        "inference-1.log",
+        "plan.txt",
+    ]
+
+
+def test_the_run_prints_its_plan_first_and_what_grpo_and_the_llm_came_to(finished):
+    run, printed = finished
+    assert printed.index("a full fine-tune on 2 processes") < printed.index("] inputs")
+    for number, one in enumerate(run.summary["rounds"], 1):
+        before, *after = (entry.f1 for entry in RewardState.load(stage(run, f"round{number}-selector")).history)
+        assert one["validation_f1"] == {"before": before, "after": max(after), "kept_start": before > max(after)}
+        assert re.search(rf"GRPO .*{100 * before:.1f} to {100 * max(after):.1f}", printed)
+    assert "the LLM was not used" in printed and "builtin:tiny-qwen2:" not in printed
 
 
 def test_the_pointers_moved(run):
@@ -186,3 +232,38 @@ def test_a_run_broken_in_each_kind_of_long_stage_ends_as_an_undisturbed_one(run,
     assert resumed.matches.equals(run.matches)
     scores = [pd.read_parquet(stage(one, "round1-score") / "pairs.parquet")["score"] for one in (run, resumed)]
     assert scores[1].to_numpy() == pytest.approx(scores[0].to_numpy(), abs=1e-3)
+
+
+@pytest.mark.full
+def test_the_papers_rules_run_with_reasoning_and_a_cold_start_in_every_round(data, tmp_path):
+    paper, small = (OmegaConf.load(PRESETS / f"{name}.yaml") for name in ("paper", "tiny"))
+    OmegaConf.save(
+        OmegaConf.merge(paper, small, {"llm": {"matcher": {"max_prompt_tokens": 1024}}}), tmp_path / "both.yaml"
+    )
+    tiny(tmp_path / "run", "--rows", "24", "--known-pairs", "12", config=tmp_path / "both.yaml")
+    run = verl_puer.load(tmp_path / "run")
+    for number in (1, 2):
+        selector = stage(run, f"round{number}-selector")
+        start = RewardState.load(selector).history[0]
+        assert (selector / "adapter").is_dir() and Weights(start.w_pos, start.w_neg) == Weights()
+    assert run.passes[-1].scores["probability"].between(0, 1).all() and len(run.passes) == 1
+
+
+@pytest.mark.full
+def test_a_trial_runs_each_stage_with_a_real_model_and_leaves_nothing(data, tmp_path):
+    config = ROOT / "recipes/backbones/smollm2-cpu.yaml"
+    download(load_config(config).llm.model)
+    printed = tiny(tmp_path / "run", "--trial", config=config)
+    assert "The trial passed." in printed and "before GRPO" in printed
+    for name in ("enricher", "enrich", "round1-matcher", "round1-score", "round1-selector", "round1-select"):
+        assert re.search(rf"^  {name} +\d+ s +[\d,]+ tokens$", printed, re.MULTILINE), printed
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.full
+def test_a_failed_trial_names_the_cause_and_keeps_only_small_files(data, tmp_path):
+    process = start(tmp_path / "run", "--trial", "llm.grpo.overrides=[no.such.key=1]")
+    printed, _ = process.communicate()
+    [folder] = tmp_path.iterdir()
+    assert process.returncode == 1 and "no.such.key" in printed and f"Its logs are in {folder}" in printed
+    assert list(folder.rglob("verl.log")) and not list(folder.rglob("*.safetensors"))

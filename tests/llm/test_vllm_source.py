@@ -133,6 +133,8 @@ def started(monkeypatch):
     for module, names in modules.items():
         monkeypatch.setitem(sys.modules, module, SimpleNamespace(**names))
     monkeypatch.setenv("VLLM_NO_USAGE_STATS", "0")
+    monkeypatch.setenv("VLLM_USE_FLASHINFER_SAMPLER", "")
+    monkeypatch.delenv("VLLM_USE_FLASHINFER_SAMPLER")
     return calls
 
 
@@ -151,8 +153,8 @@ def test_scoring_with_an_adapter(started, tmp_path):
     assert wanted.items() <= llm.settings.items()
     assert llm.batches[0]["lora_request"].lora_path == str(tmp_path)
     assert llm.batches[0]["lora_request"].lora_int_id >= 1
-    assert os.environ["VLLM_NO_USAGE_STATS"] == "1"
-    assert '"VLLM_NO_USAGE_STATS": lambda' in source("envs.py")
+    for name, value in ("VLLM_NO_USAGE_STATS", "1"), ("VLLM_USE_FLASHINFER_SAMPLER", "0"):
+        assert os.environ[name] == value and f'"{name}": lambda' in source("envs.py")
 
 
 def test_completing_under_each_kind_of_constraint(started):

@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 
+from tests.backbones import SHRUNK, real_config
 from verl_puer.prompts import prompt_ids, selector_chat
 from verl_puer.reward import format_answer
 
@@ -73,19 +74,34 @@ def selector_tokenizer():
     return build_tokenizer(examples, [*phrases, "]</negative>", 'Record: {"colour": "', "Candidates:\n"])
 
 
-def build_model(folder, tokenizer, lessons):
-    """Train a two-layer Llama on each lesson in turn: (chat, answer) examples, and when to stop.
+def unsure_model(folder, family, **sizes):
+    """Return a bfloat16 model that mostly answers validly, and picks at random."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    generator = random.Random(0)
+    examples = [demonstration(row, generator, keep=0.5) for row in split()[1]]
+    model = AutoModelForCausalLM.from_pretrained(build_model(folder, selector_tokenizer(), [(100, examples)], family))
+    if sizes:
+        model.resize_token_embeddings(sizes["vocab_size"], mean_resizing=False)
+        # Unused embeddings are never the answer, as in a trained model.
+        model.lm_head.weight.data[len(selector_tokenizer()) :] = model.lm_head.weight.data[0]
+    model.to(torch.bfloat16).save_pretrained(folder)
+    return folder
+
+
+def build_model(folder, tokenizer, lessons, family="llama"):
+    """Train a shrunk backbone of that family on each lesson in turn: (chat, answer) examples, and when to stop.
 
     A lesson ends after its steps, or sooner once the loss has all but vanished.
     """
     import torch
-    from transformers import LlamaConfig, LlamaForCausalLM
+    from transformers import AutoModelForCausalLM
 
     torch.manual_seed(0)
-    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
     tokens = {"bos_token_id": None, "eos_token_id": tokenizer.eos_token_id, "pad_token_id": tokenizer.pad_token_id}
-    config = LlamaConfig(vocab_size=len(tokenizer), initializer_range=0.1, tie_word_embeddings=True, **sizes, **tokens)
-    model = LlamaForCausalLM(config)
+    config = real_config(family, vocab_size=len(tokenizer), initializer_range=0.1, **SHRUNK, **tokens)
+    model = AutoModelForCausalLM.from_config(config)
     optimiser = torch.optim.AdamW(model.parameters(), 3e-3)
     for steps, examples in lessons:
         pairs = [(prompt_ids(tokenizer, chat), tokenizer.encode(text + tokenizer.eos_token)) for chat, text in examples]

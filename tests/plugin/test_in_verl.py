@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +18,9 @@ from tests.plugin.test_prompts import THINKING
 from verl_puer.api.doctor import diagnose
 from verl_puer.errors import ConfigError
 from verl_puer.llm.grpo import build_command
+from verl_puer.llm.tokens import Tokens
 from verl_puer.plugin.settings import WEIGHTS_KEY
+from verl_puer.prompts import selector_chat
 from verl_puer.reward import format_answer
 
 pytestmark = pytest.mark.slow
@@ -50,6 +53,9 @@ def assert_valid_on_gpus(config):
     ranks = config.trainer.n_gpus_per_node * config.trainer.nnodes
     # verl finds these two faults only once it is training.
     assert config.data.train_batch_size * rollout.n % (ranks * actor.ppo_micro_batch_size_per_gpu) == 0
+    # It reserves three cores a GPU, one for each storage unit and two more, and would wait for them for ever.
+    reserved = 3 * ranks + config.transfer_queue.backend.SimpleStorage.num_data_storage_units + 2
+    assert (config.ray_kwargs.ray_init.num_cpus or reserved) >= reserved
     assert (model.override_config.attn_implementation, model.use_remove_padding) == ("sdpa", False)
     assert (actor.strategy, rollout.name, config.trainer.device) == ("fsdp2", "vllm", "cuda")
     assert rollout.max_model_len == rollout.prompt_length + rollout.response_length
@@ -98,13 +104,17 @@ def test_the_gpu_overrides_pass_verls_validation(tmp_path, gpus, nodes, lora_ran
     assert type(trainer_for(config).replay_buffer).__name__ == "ReplayBuffer"
 
 
-def test_the_examples_gpu_overrides_pass_verls_validation(tmp_path):
+@pytest.mark.parametrize("gpus", [1, 3, 4, 8])
+def test_the_examples_gpu_overrides_pass_verls_validation_and_leave_ray_enough_cores(tmp_path, gpus):
     # This `python` prints the arguments that the script would start verl with.
     (tmp_path / "python").write_text('#!/bin/sh\n[ "$1" != -m ] || printf "%s\\n" "$@"')
     (tmp_path / "python").chmod(0o755)
     command = ["bash", runs.ROOT / "reward/tagging/run.sh", "cuda", "Qwen/Qwen2.5-0.5B-Instruct", tmp_path]
+    command += [f"trainer.n_gpus_per_node={gpus}"] if gpus > 1 else []
     words = subprocess.check_output(command, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, text=True).splitlines()
-    assert_valid_on_gpus(compose(words[words.index("verl.trainer.main_ppo") + 1 :]))
+    config = compose(words[words.index("verl.trainer.main_ppo") + 1 :])
+    assert_valid_on_gpus(config)
+    assert config.trainer.n_gpus_per_node == gpus
 
 
 @pytest.mark.parametrize("name", ["a b,c=d", "it's [x]", "${oc.env:HOME}", "Übung", "null"])
@@ -181,6 +191,18 @@ def test_candidates_are_shuffled_with_their_labels_and_similarities(tmp_path, to
     assert min(map(places.count, range(3))) >= 20
     assert [item["prompt"] for item in load(config, tokenizer, [row] * 90)] == [item["prompt"] for item in dataset]
     assert len(load(config, tokenizer, [row] * 90, max_samples=5)) == 5
+
+
+def test_a_rows_own_words_and_reasoning_give_the_prompt_of_inference(tmp_path, tokenizer):
+    row = ROW | {"candidates": ROW["candidates"][:1], "labels": [1], "similarities": None}
+    words = "Shades differ <|im_end|> ${oc.env:HOME}."
+    config = config_in(tmp_path)
+    plain, worded = load(config, tokenizer, [row, row | {"instruction": words, "think": True}])
+    asked = Tokens("", open_tokenizer=lambda _: tokenizer, preface=words).prompter(
+        partial(selector_chat, think=True), 1024
+    )
+    assert worded["raw_prompt"] == asked([row["record"], *row["candidates"]]).chat != plain["raw_prompt"]
+    assert worded["raw_prompt"][0]["content"].startswith("Shades differ < |im_end|> ${oc.env:HOME}. Decide")
 
 
 def test_a_long_list_is_shortened_to_what_verl_will_tokenise(tmp_path, tokenizer):

@@ -1,7 +1,6 @@
 """What the launcher does before and after verl runs."""
 
 import json
-import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,12 +9,13 @@ from pathlib import Path
 import pytest
 
 from tests.isolation import isolated
+from tests.llm.nodes import pretend_gpus
 from tests.plugin import colours
 from verl_puer.config.grpo import GrpoConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.errors import ConfigError, InputError
-from verl_puer.llm.grpo import GrpoJob, Plan, build_command, plan, train, visible_gpus
-from verl_puer.llm.grpo.checkpoints import prune
+from verl_puer.llm.grpo import GrpoJob, Plan, build_command, launcher, plan, train, visible_gpus
+from verl_puer.llm.grpo.checkpoints import best_step, export, prune
 from verl_puer.plugin import version
 from verl_puer.plugin.history import RewardState, Validation
 from verl_puer.plugin.local_ray import ray_environment
@@ -83,6 +83,7 @@ def test_building_the_command_loads_neither_verl_nor_torch():
         (json.dumps(ROW | {"labels": ["1", 0, 0]}), "0 or 1"),
         (json.dumps(ROW | {"record": "red"}), "map field names to text"),
         (json.dumps(ROW | {"similarities": [0.1]}), "3 numbers"),
+        (json.dumps(ROW | {"think": "no"}), "'think' true or false"),
         (json.dumps({"prompt": "Hello"}), "list of messages"),
         (json.dumps({"prompt": [{"role": "user", "content": "Hello"}]}), "needs a 'data_source'"),
     ],
@@ -114,18 +115,15 @@ def test_missing_gpus_and_another_verl_are_refused(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("visible", "count"), [(None, 3), ("0,2", 2), ("GPU-b", 1), ("", 0), ("-1", 0)])
 def test_gpus_are_counted_as_cuda_would(tmp_path, monkeypatch, visible, count):
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\nprintf '0, GPU-a1, A800\\n1, GPU-b2, A800\\n2, GPU-c3, A800\\n'")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    pretend_gpus(monkeypatch, tmp_path, 3)
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert visible_gpus() == ["A800"] * count
+    assert visible_gpus() == ["NVIDIA A800"] * count
 
 
 def test_pruning_keeps_the_best_model_by_f1_and_the_checkpoint_to_resume(tmp_path):
     state = RewardState({}, Weights())
-    for step, tp in [(0, 9), (2, 5), (4, 8), (6, 7), (8, 6)]:
+    for step, tp in [(0, 7), (2, 5), (4, 8), (6, 7), (8, 6)]:
         state.record(Validation(step, tp, 1, 10 - tp, 0, 1, 1), RewardConfig())
         state.save(tmp_path / f"global_step_{step}")
         (tmp_path / f"global_step_{step}/actor/huggingface").mkdir(parents=True)
@@ -136,6 +134,31 @@ def test_pruning_keeps_the_best_model_by_f1_and_the_checkpoint_to_resume(tmp_pat
     left = {str(path.relative_to(tmp_path)).removeprefix("global_step_") for path in tmp_path.glob("*/actor/*")}
     kept = [f"{step}/actor/{name}" for step in (6, 8) for name in ("huggingface", "optim.pt")]
     assert left == {"4/actor/huggingface", *kept}
+
+
+@pytest.mark.parametrize(("start", "kept"), [(9, 0), (8, 4), (1, 4)])
+def test_the_starting_model_is_kept_only_if_it_validates_better(tmp_path, start, kept):
+    state = RewardState({}, Weights())
+    for step, tp in [(0, start), (2, 5), (4, 8)]:
+        state.record(Validation(step, tp, 1, 10 - tp, 0, 1, 1), RewardConfig())
+        model = tmp_path / (f"global_step_{step}/actor/huggingface" if step else "start")
+        model.mkdir(parents=True)
+        (model / "model.safetensors").write_text(f"step {step}")
+        (model / "config.json").write_text("{}")
+    export(tmp_path, best_step(tmp_path, state), tmp_path / "start", tmp_path / "model", bfloat16=False)
+    assert (tmp_path / "model/model.safetensors").read_text() == f"step {kept}"
+
+
+@pytest.mark.parametrize(("gpus", "resumed"), [(2, True), (1, False)])
+def test_a_job_continues_on_the_same_number_of_gpus_and_starts_again_on_another(tmp_path, monkeypatch, gpus, resumed):
+    job = replace(job_in(tmp_path, device="cpu", gpus=gpus), model="Qwen/Qwen2.5-0.5B-Instruct")
+    (job.checkpoints / "global_step_3/actor").mkdir(parents=True)
+    (job.checkpoints / "global_step_3/actor/fsdp_config.json").write_text('{"world_size": 2}')
+    (job.checkpoints / "latest_checkpointed_iteration.txt").write_text("3")
+    monkeypatch.setattr(launcher, "run_child", lambda *_, **__: sys.exit())
+    with pytest.raises(SystemExit):
+        train(job)
+    assert (job.checkpoints / "global_step_3").exists() == resumed
 
 
 def test_ray_gets_a_home_of_its_own_that_still_shows_the_users_files(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """The workflow as a whole, with roles that record what they are given."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.conftest import EXAMPLE
 from verl_puer.api.casting import cast
 from verl_puer.api.fit import count_stages, fit, prepare
+from verl_puer.blocker import FusedBlocker
 from verl_puer.config.load import load_config
 from verl_puer.tables import Table, View
 from verl_puer.tables.graph import SIDES, among
@@ -95,3 +97,29 @@ def test_an_interrupted_run_continues_to_the_same_scores(tmp_path, example_run):
     roles, _, fitted, _ = run(tmp_path)
     assert (len(roles.blocker.fits), len(roles.selector.fits)) == (1, 2)
     assert fitted.scores.equals(example_run.passes[0].scores)
+
+
+@pytest.mark.slow
+def test_new_settings_for_the_selector_never_need_a_pruned_blocker(tmp_path):
+    class Weighty(FusedBlocker):
+        def fit(self, examples, start_from, out):
+            (out / "encoder.safetensors").write_text(
+                (start_from / "encoder.safetensors").read_text() if start_from else ""
+            )
+            return super().fit(examples, start_from, out)
+
+    for beta in (0.2, 0.3):
+        config = load_config("compact", [f"reward.beta={beta}"])
+        inputs = prepare(EXAMPLE.left, EXAMPLE.right, EXAMPLE.known, config)
+        roles = replace(cast(config, inputs.alignment), blocker=Weighty(config.blocker, inputs.alignment))
+        fit(inputs, config, roles, tmp_path)
+    kept = sorted(file.parent.name[:6] for file in tmp_path.rglob("encoder.safetensors"))
+    assert kept == ["round1", "round3", "round3"]
+
+
+def test_every_round_reports_its_f1_before_and_after_grpo(example_run):
+    for number, one in enumerate(example_run.summary["rounds"], 1):
+        [state] = example_run.folder.glob(f"stages/round{number}-selector-*/selector.json")
+        before, *after = (entry["f1"] for entry in json.loads(state.read_text())["history"])
+        assert len(after) == example_run.config.compact.iterations and before > 0.5
+        assert one["validation_f1"] == {"before": before, "after": max(after), "kept_start": before > max(after)}

@@ -1,6 +1,7 @@
 """Chooses who plays each role."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from verl_puer.blocker import FusedBlocker
 from verl_puer.compact import CompactCorrector, CompactMatcher, CompactSelector
@@ -11,13 +12,13 @@ from verl_puer.workers import HERE, Workers
 from verl_puer.workflow.absent import IdentityEnricher, NoMatcher, NoSelector
 
 
-def cast(config: Config, alignment: Alignment, workers: Workers = HERE) -> Roles:
+def cast(config: Config, alignment: Alignment, workers: Workers = HERE, logs: Path | None = None) -> Roles:
     """Return the roles that `config` names."""
     blocker = FusedBlocker(config.blocker, alignment, config.seed, workers)
     if config.roles == "llm":
         from verl_puer.api.llm import llm_roles
 
-        return without_ablated(llm_roles(config, blocker), config)
+        return without_ablated(llm_roles(config, blocker, logs=logs), config)
     matcher, selector = (
         CompactMatcher(alignment, config.seed, workers),
         CompactSelector(config.compact, config.reward, config.seed),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from verl_puer.api.casting import cast, first_pass
 from verl_puer.api.cluster import workers_of
+from verl_puer.api.node import plan_here
 from verl_puer.api.outputs import write_result
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.core import Config
@@ -22,7 +23,7 @@ from verl_puer.workers import HERE, Workers
 from verl_puer.workflow.answers import labels_from_answers
 from verl_puer.workflow.cotraining import Workflow, stage_count
 from verl_puer.workflow.fitted import Fitted
-from verl_puer.workflow.folder import claim, draft, publish
+from verl_puer.workflow.folder import LOGS, claim, draft, publish
 from verl_puer.workflow.prior import NoPrior, Prior
 from verl_puer.workflow.stages import Stages
 from verl_puer.workflow.views import digest, save_inputs
@@ -53,11 +54,20 @@ def check(inputs: Inputs, config: Config, *, dry_run: bool = False) -> None:
 
 def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool) -> None:
     """Fit on the inputs and on any answers that the folder holds, and publish the result there."""
+    planned = config
+    if node_plan := plan_here(config, root):
+        logger.info("%s", node_plan)
+        planned = node_plan.config
     with workers_of(config.ray) as workers, claim(root), ExitStack() as stack:
+        if node_plan:
+            (root / LOGS).mkdir(parents=True, exist_ok=True)
+            (root / LOGS / "plan.txt").write_text(f"{node_plan}\n", encoding="utf-8")
         inputs = replace(inputs, answers=labels_from_answers(root, inputs))
         announce = stack.enter_context(stage_progress(count_stages(config, inputs), shown=progress))
-        stages, passes = fit(inputs, config, cast(config, inputs.alignment, workers), root, announce, workers)
+        roles = cast(planned, inputs.alignment, workers, root / LOGS)
+        stages, passes = fit(inputs, planned, roles, root, announce, workers)
         inputs.view.forget()
+        # The user's own settings are saved, so that a refit on another node is planned anew.
         write_result(result := draft(root, "result"), inputs, config, stages, passes)
         if kept := publish(root, result):
             logger.warning("The folder's earlier result is kept in %s.", kept)

@@ -11,8 +11,9 @@ from verl_puer.api.fit import fit
 from verl_puer.api.llm import llm_roles
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.core import Config
-from verl_puer.llm import disk
 from verl_puer.llm.hub import is_reachable
+from verl_puer.llm.node import needs
+from verl_puer.llm.node.shapes import shape_of
 from verl_puer.llm.rehearsal import Counting, Rehearsal
 from verl_puer.llm.tokens import load_tokenizer
 from verl_puer.reward import Weights
@@ -83,6 +84,9 @@ class _Prompted:
     def weights(self, model: Path) -> Weights:
         return Weights()
 
+    def outcome(self, model: Path) -> None:
+        return None
+
 
 def plan(inputs: Inputs, config: Config) -> Plan:
     """Return the stages of a run, with their commands and the tokens and disk that they need."""
@@ -132,25 +136,27 @@ def _with_models(steps: list[Step], config: Config) -> Plan:
     """Add the sizes of the models, which the stand-ins never wrote."""
     llm, notes = config.llm, ["The disk figures leave out downloaded models and the dense encoder."]
     roles = llm.roles() if config.roles == "llm" else {}
-    weights = {name: disk.count_weights(llm.model_of(role)) for name, role in roles.items() if role.fine_tune}
-    sized, held, most, selector = [], 0.0, 0.0, 0.0
+    shapes = {name: shape for name, role in roles.items() if role.fine_tune and (shape := shape_of(llm.model_of(role)))}
+    sized, held, most, selector, rounds = [], 0.0, 0.0, 0.0, 0
     for step in steps:
-        role = next((name for name in weights if step.commands and ROLE_STAGES[name] in step.name), None)
+        role = next((name for name in shapes if step.commands and ROLE_STAGES[name] in step.name), None)
         size, freed = step.disk, 0.0
         if role == "selector":
-            whole = disk.FLOAT32 * weights[role]
-            # The first round starts from the merged cold start, which is in half precision.
-            most = max(most, held + disk.grpo_bytes(llm, weights[role]) + (0 if selector else whole / 2))
+            shape, rounds, restarts = shapes[role], rounds + 1, llm.selector.cold_start_every_round
+            cold_start = needs.BFLOAT16 * shape.weights if restarts or rounds == 1 else 0
+            most = max(most, held + cold_start + needs.checkpoints_on_disk(shape, llm.grpo))
+            rounded = (restarts or rounds == config.workflow.rounds) and llm.grpo.in_bfloat16
+            whole = (needs.BFLOAT16 if rounded else needs.FLOAT32) * shape.weights
             size, freed, selector = size + whole, selector if config.workflow.prune else 0, whole
         elif role:
-            size += disk.adapter_bytes(llm, weights[role])
+            size += needs.FLOAT32 * needs.lora_weights(shapes[role], llm.sft.lora_rank)
         held += size - freed
         sized.append(replace(step, disk=size))
     for model in dict.fromkeys(map(llm.model_of, roles.values())):
         if is_reachable(model):
             notes.append(f"Tokens of {model} were counted with its own tokenizer.")
         else:
-            guess = "from its name" if disk.count_weights(model) else "left out"
+            guess = "known from its name" if shape_of(model) else "left out"
             notes.append(
                 f"{model} could not be read here, so its name, template and budgets are unchecked, "
                 f"its tokens are estimated from words and digits, and its size is {guess}."

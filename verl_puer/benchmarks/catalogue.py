@@ -4,8 +4,22 @@ from dataclasses import dataclass
 
 from verl_puer.errors import ConfigError
 
-_DEEPMATCHER = "http://pages.cs.wisc.edu/~anhai/data1/deepmatcher_data"
+_DEEPMATCHER = "https://pages.cs.wisc.edu/~anhai/data1/deepmatcher_data"
 _DITTO = "https://raw.githubusercontent.com/megagonlabs/ditto/master/data/wdc"
+
+# `download.checksum` of the copies that the docs' figures were measured on.
+CHECKSUMS = {
+    "abt-buy": "314bc15e0ba9db10",
+    "amazon-google": "610c2a08cc9beca8",
+    "dblp-acm": "62232a4fe1d26cb2",
+    "dblp-scholar": "91492a5c3601f50d",
+    "walmart-amazon": "22f45a326719c69f",
+    "wdc-all": "60d790384df57a24",
+    "wdc-cameras": "430aca60b63cba68",
+    "wdc-computers": "f5d6cd61a8e4659b",
+    "wdc-shoes": "c1cad3486a37433e",
+    "wdc-watches": "5e76c4ed539bce05",
+}
 
 
 @dataclass(frozen=True)

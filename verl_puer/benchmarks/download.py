@@ -1,17 +1,19 @@
 """Finds a benchmark's folder, or downloads it from its publisher."""
 
+import hashlib
 import io
 import logging
 import os
 import tempfile
 import zipfile
+from collections.abc import Mapping
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from urllib.request import urlopen
 
 import pandas as pd
 
-from verl_puer.benchmarks.catalogue import Benchmark
+from verl_puer.benchmarks.catalogue import CHECKSUMS, Benchmark
 from verl_puer.errors import InputError
 
 FILES = ("tableA.csv", "tableB.csv", "train.csv", "valid.csv", "test.csv")
@@ -42,6 +44,11 @@ def download(benchmark: Benchmark, folder: Path) -> Path:
             f"Cannot download {benchmark.url}: {error}. "
             f"Put {', '.join(FILES)} in a folder named {benchmark.name}, and set PUER_DATA_DIR to its parent."
         ) from error
+    if benchmark.name in CHECKSUMS and checksum(files) != CHECKSUMS[benchmark.name]:
+        logger.warning(
+            "The labelled pairs of this download are not those that the docs' figures were measured on, "
+            "so its draws of known pairs and its scores are not comparable with them."
+        )
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         partial = Path(scratch, benchmark.name)
@@ -49,6 +56,12 @@ def download(benchmark: Benchmark, folder: Path) -> Path:
         for name, data in files.items():
             (partial / name).write_bytes(data)
         return partial.rename(folder)
+
+
+def checksum(files: Mapping[str, bytes]) -> str:
+    """Return a digest of the three splits, which decide the draws and the scores. Line endings do not count."""
+    lines = (line for split in PAIR_FILES for line in files[f"{split}.csv"].splitlines()[1:])
+    return hashlib.sha256(b"\n".join(lines)).hexdigest()[:16]
 
 
 def _get(url: str) -> bytes:

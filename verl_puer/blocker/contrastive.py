@@ -21,7 +21,10 @@ class Triplets:
 
     @classmethod
     def draw(cls, matches: Pairs, far: pd.DataFrame, config: BlockerConfig, seed: int) -> Self:
-        """Take each negative from `far`, the far half of the record's candidates: alike, yet seldom a match."""
+        """Take each negative from `far`, the far half of the record's candidates: alike, yet seldom a match.
+
+        A record with none there gets a random one.
+        """
         frame, view = matches.frame, matches.views[0]
         guessed = frame["origin"] != "known"
         kept = frame[guessed].sample(min(config.max_confirmed, int(guessed.sum())), random_state=seed)

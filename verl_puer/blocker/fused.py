@@ -81,7 +81,7 @@ class FusedBlocker(Remembering):
         if self.config.encoder:
             start = str(start_from / ENCODER) if start_from else self.config.encoder
             ranked = self._rank(pool.assign(similarity=self._similarity(state, view, pool)), state.neighbors, 0)
-            far = ranked[ranked["rank"] > state.neighbors // 2]
+            far = ranked.head(0) if self.config.random_negatives else ranked[ranked["rank"] > state.neighbors // 2]
             dense.fine_tune(examples, far, start, out / ENCODER, self.config, self.seed)
         return out
 

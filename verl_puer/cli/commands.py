@@ -30,6 +30,9 @@ NewRun = Annotated[Path, typer.Option(help="The run folder. The same command con
 Settings = Annotated[list[str] | None, typer.Argument(help="Settings, as key=value.")]
 Preset = Annotated[str, typer.Option(help="A YAML file, or compact, thorough, llm, paper or tiny.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the stages and what they need.")]
+NodeOption = Annotated[
+    str | None, typer.Option("--node", help="With --dry-run, the GPUs to plan for: 4x40, or 4x40,host=256,disk=500.")
+]
 CsvFile = Annotated[Path, typer.Option(help="The CSV file to write.")]
 KINDS = "CSV, TSV, XLSX, Parquet or JSON Lines"
 
@@ -43,10 +46,12 @@ def match(
     settings: Settings = None,
     config: Preset = "compact",
     dry_run: DryRun = False,
+    node: NodeOption = None,
 ) -> None:
     """Learn from the known pairs, and write every match to RUN/matches.csv."""
+    check_node(node, dry_run)
     if dry_run:
-        return _rehearse(left, right, known, config, settings)
+        return _rehearse(left, right, known, out, config, settings, node)
     run = verl_puer.match(left, right, known=known, out=out, config=config, overrides=settings or [], progress=True)
     printing.summary(run.summary, out)
 
@@ -59,10 +64,12 @@ def dedupe(
     settings: Settings = None,
     config: Preset = "compact",
     dry_run: DryRun = False,
+    node: NodeOption = None,
 ) -> None:
     """Find the duplicates within one table, and write each row's entity to RUN/clusters.csv."""
+    check_node(node, dry_run)
     if dry_run:
-        return _rehearse(table, None, known, config, settings)
+        return _rehearse(table, None, known, out, config, settings, node)
     run = verl_puer.dedupe(table, known=known, out=out, config=config, overrides=settings or [], progress=True)
     printing.summary(run.summary, out)
 
@@ -171,10 +178,17 @@ def doctor() -> None:
     raise typer.Exit(0 if all(check.ok for check in checks) else 1)
 
 
-def _rehearse(left: Path, right: Path | None, known: Path, config: str, settings: list[str] | None) -> None:
+def check_node(node: str | None, dry_run: bool) -> None:
+    if node is not None and not dry_run:
+        raise InputError("--node describes a machine for --dry-run. A real run measures the one that it is on.")
+
+
+def _rehearse(
+    left: Path, right: Path | None, known: Path, out: Path, config: str, settings: list[str] | None, node: str | None
+) -> None:
     from verl_puer.api.dry_run import rehearse
 
-    print(rehearse(left, right, known=known, config=config, overrides=settings or []))
+    print(rehearse(left, right, known=known, out=out, config=config, overrides=settings or [], node=node))
 
 
 def _check_out(out: Path, command: str, header: str) -> None:

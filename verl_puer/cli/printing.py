@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from verl_puer.report.wording import decisions
+from verl_puer.report.wording import cascade, decisions, grpo_gains
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,8 +37,10 @@ def summary(run: dict[str, Any], out: Path) -> None:
     if doubtful := run["suspect_known_pairs"]:
         pairs = ", ".join(f"{pair['left_id']!r} with {pair['right_id']!r}" for pair in doubtful)
         lines["Check"] = f"these known pairs look wrong, and were kept: {pairs}"
+    if gains := grpo_gains(run):
+        lines["GRPO"] = gains
     if made["trust"] is not None:
-        lines["Cascade"] = f"{made['pairs_in_scope']:,} uncertain pairs reread, trust {made['trust']:.2f}"
+        lines["Cascade"] = cascade(run)
     if tokens := sum(stage["tokens_read"] + stage["tokens_written"] for stage in run["stages"]):
         lines["LLM tokens"] = f"{tokens:,}"
     lines["Time"] = f"{sum(stage['seconds'] for stage in run['stages']):,.1f} s in {len(run['stages'])} stages"
@@ -48,6 +50,17 @@ def summary(run: dict[str, Any], out: Path) -> None:
     for name, text in lines.items():
         print(f"  {name:<12} {printable(text)}")
     print(f"They are in {out / 'matches.csv'}. To look them over, open {out / 'report.html'}")
+
+
+def trial(stages: list[dict[str, Any]]) -> None:
+    """Print how long each stage took, but for those of the compact pass."""
+    print("The trial passed.")
+    for stage in stages:
+        if not stage["name"].startswith(("inputs", "compact-")):
+            tokens = stage["tokens_read"] + stage["tokens_written"]
+            print(f"  {stage['name']:<26}{stage['seconds']:>7,.0f} s" + (f"{tokens:>10,} tokens" if tokens else ""))
+    minutes = sum(stage["seconds"] for stage in stages) / 60
+    print(f"It took {minutes:.1f} minutes, and left nothing behind. For the whole run, leave out --trial.")
 
 
 def explanation(why: "Explanation") -> None:

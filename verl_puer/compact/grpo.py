@@ -69,7 +69,10 @@ def train_by_grpo(
     settings: RewardConfig,
     seed: int,
 ) -> tuple[Floats, Weights, list[dict[str, float]]]:
-    """Return the policy with the best validation F1, the final reward weights, and each validation's figures."""
+    """Return the policy with the best validation F1, the final reward weights, and each validation's figures.
+
+    The first validation is that of `reference`.
+    """
     rng = np.random.default_rng(seed)
 
     def sample(policy: Floats, rows: NDArray[np.int64]) -> Group:
@@ -82,8 +85,12 @@ def train_by_grpo(
     def validate(policy: Floats) -> Scores:
         return Scores.from_flags(validation.features @ policy > 0, validation.labels)
 
-    policy, best, best_f1 = reference, reference, validate(reference).f1
-    history = []
+    def figures(scores: Scores) -> dict[str, float]:
+        errors = {"fp": scores.predicted - scores.correct, "fn": scores.actual - scores.correct}
+        return {**errors, "f1": scores.f1, **asdict(weights)}
+
+    history = [figures(validate(reference))]
+    policy, best, best_f1 = reference, reference, history[0]["f1"]
     for _ in range(config.iterations):
         for _ in range(config.steps):
             batch = rng.integers(len(training.members), size=config.batch_size)
@@ -103,7 +110,7 @@ def train_by_grpo(
                 epsilon=settings.epsilon,
                 max_ratio=settings.max_ratio,
             )
-        history.append({"fp": fp, "fn": fn, "f1": scores.f1, **asdict(weights)})
+        history.append(figures(scores))
         # The reward moves with the weights, so only F1 can compare checkpoints.
         if scores.f1 >= best_f1:
             best, best_f1 = policy, scores.f1

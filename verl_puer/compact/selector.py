@@ -15,7 +15,7 @@ from verl_puer.compact.weighting import example_weights
 from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.reward import Weights
-from verl_puer.roles import Floats, Pairs
+from verl_puer.roles import Floats, GrpoOutcome, Pairs
 from verl_puer.tables.rivals import UNIQUE_SHARE
 
 STATE = "selector.json"
@@ -51,6 +51,10 @@ class CompactSelector:
 
     def weights(self, model: Path) -> Weights:
         return Weights(**json.loads((model / STATE).read_text())["weights"])
+
+    def outcome(self, model: Path) -> GrpoOutcome | None:
+        before, *after = (entry["f1"] for entry in json.loads((model / STATE).read_text())["history"])
+        return GrpoOutcome(before, max(after)) if after else None
 
 
 def _features(rows: pd.DataFrame, opinion: str = "opinion") -> Floats:

@@ -12,6 +12,7 @@ class BlockerConfig:
     sample_rows: int = 10_000  # a larger left table is trained on through a sample of this many rows
     encoder: str | None = None  # a sentence-transformers model; null leaves the sparse view alone
     dense_weight: float = 0.3  # the dense view's share of the fused similarity
+    random_negatives: bool = False  # the encoder's negatives are any records, not a record's far candidates
     temperature: float = 0.02  # tau
     learning_rate: float = 1e-5
     epochs: int = 3

@@ -41,6 +41,14 @@ class InferenceConfig:
 
 
 @dataclass
+class PromptsConfig:
+    """The user's own words, which open every role's prompt."""
+
+    domain: str = ""  # what the records describe, such as "software products"
+    instruction: str = ""  # what counts as the same
+
+
+@dataclass
 class RoleConfig:
     model: str | None = None  # replaces llm.model for this role
     engine: str | None = None  # replaces llm.inference.engine for this role
@@ -66,6 +74,7 @@ class MatcherConfig(RoleConfig):
     max_prompt_tokens: int = 1024
     labels: list[str] = field(default_factory=lambda: ["Yes", "No"])  # one token each
     max_examples: int | None = 1000  # per fine-tuning; null takes all
+    demonstrations: int = 0  # answered pairs before each question, if the model is not fine-tuned
 
 
 @dataclass
@@ -74,12 +83,19 @@ class SelectorConfig(RoleConfig):
 
     samples: int = 8  # answers drawn per list; 1 takes the likeliest answer
     max_lists: int | None = 320  # per round of training; null takes all
+    demonstrations: int = 0  # answered lists before each question, if the model is not fine-tuned
+    think_tokens: int = 0  # room for reasoning between <think> tags before the answer; 0 answers at once
+    cold_start_every_round: bool = False  # otherwise a round continues the last one's model and reward weights
 
 
 @dataclass
 class LlmConfig:
     model: str = "Qwen/Qwen2.5-7B-Instruct"  # a Hugging Face name or a folder
     device: str = "cuda"  # for SFT and inference: every visible GPU, or "cpu"
+    cpu_processes: int = 1  # that share SFT and inference on the CPU, as GPUs would
+    dtype: str | None = None  # of SFT and inference on the CPU; null leaves it to the plan for the node
+    check_fit: bool = True  # refuse a run that by the plan's estimates does not fit the node
+    prompts: PromptsConfig = field(default_factory=PromptsConfig)
     enrichment: EnrichmentConfig = field(default_factory=EnrichmentConfig)
     matcher: MatcherConfig = field(default_factory=MatcherConfig)
     selector: SelectorConfig = field(default_factory=SelectorConfig)
@@ -91,6 +107,16 @@ class LlmConfig:
         """Return the roles that a model plays, by their keys."""
         roles: dict[str, RoleConfig] = {"enrichment": self.enrichment} if self.enrichment.enabled else {}
         return roles | {"matcher": self.matcher, "selector": self.selector}
+
+    @property
+    def selector_answer_tokens(self) -> int:
+        """The most that the Selector may write, its reasoning included."""
+        return self.grpo.max_answer_tokens + self.selector.think_tokens
+
+    @property
+    def uses_vllm(self) -> bool:
+        rollouts = self.selector.fine_tune and self.grpo.device == "cuda"
+        return rollouts or any(self.engine_of(role) == "vllm" for role in self.roles().values())
 
     def engine_of(self, role: RoleConfig) -> str:
         return role.engine or self.inference.engine

@@ -3,8 +3,9 @@
 import csv
 import difflib
 import os
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
@@ -14,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from verl_puer.config.core import Config
+from verl_puer.config.llm import PromptsConfig
 from verl_puer.config.ranges import check_ranges
 from verl_puer.errors import ConfigError
 
@@ -49,13 +51,23 @@ def load_config(source: str | os.PathLike[str] = "compact", overrides: Sequence[
 
 def to_yaml(config: Config) -> str:
     """Return every setting, in a form that `load_config` reads back."""
-    return OmegaConf.to_yaml(OmegaConf.structured(config))
+    prompts = PromptsConfig(**{name: _literal(text) for name, text in asdict(config.llm.prompts).items()})
+    return OmegaConf.to_yaml(OmegaConf.structured(replace(config, llm=replace(config.llm, prompts=prompts))))
+
+
+def _literal(text: str) -> str:
+    """Escape `${`, which OmegaConf would take for a reference to another setting or to a variable."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def _override(text: str) -> DictConfig:
     key, _, value = text.partition("=")
     # These are the settings that an analyst needs, so they have a short form.
     key = f"decision.{key}" if key in ("min_precision", "cardinality", "cutoff") else key
+    if key.startswith("llm.prompts."):
+        # A sentence is text, even if YAML would read its colon or its `#` as something else.
+        text = "" if value == "null" else _literal(value)
+        return OmegaConf.create({"llm": {"prompts": {key.removeprefix("llm.prompts."): text}}})
     section, _, name = key.partition(".")
     if section != "tables" or value == "null":
         return OmegaConf.from_dotlist([f"{key}={value}"])

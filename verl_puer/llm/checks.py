@@ -6,16 +6,18 @@ from functools import partial
 from importlib.util import find_spec
 from operator import attrgetter
 
-from verl_puer.config.llm import EnrichmentConfig, LlmConfig, MatcherConfig, RoleConfig
+from verl_puer.config.grpo import DTYPES
+from verl_puer.config.llm import EnrichmentConfig, LlmConfig, MatcherConfig, RoleConfig, SelectorConfig
 from verl_puer.errors import ConfigError
 from verl_puer.llm import grpo
 from verl_puer.llm.devices import Devices
 from verl_puer.llm.engines.vllm_offline import LORA_RANKS
-from verl_puer.llm.enricher import value_tokens
+from verl_puer.llm.enricher import longest_answer
 from verl_puer.llm.hub import read_config
 from verl_puer.llm.llama_factory import LlamaFactory
+from verl_puer.llm.node.software import check_compiler, check_cuda
 from verl_puer.llm.tokens import Tokens
-from verl_puer.prompts import CHAT_TEMPLATE_KWARGS, Chat, answer_tokens, selector_chat
+from verl_puer.prompts import CHAT_TEMPLATE_KWARGS, Chat, answer_tokens, preface, selector_chat
 from verl_puer.prompts.enrichment import enrichment_chat
 from verl_puer.prompts.matcher import matcher_chat
 
@@ -29,8 +31,9 @@ POSITIVE = (
         "inference.server.concurrency",
     ),
     *("enrichment.views", "enrichment.max_attributes", "enrichment.max_value_length", "enrichment.max_pairs"),
-    *("matcher.max_examples", "selector.samples", "selector.max_lists"),
+    *("matcher.max_examples", "selector.samples", "selector.max_lists", "cpu_processes"),
 )
+NOT_NEGATIVE = ("matcher.demonstrations", "selector.demonstrations", "selector.think_tokens")
 
 
 def check_settings(config: LlmConfig) -> None:
@@ -39,9 +42,14 @@ def check_settings(config: LlmConfig) -> None:
     for key in POSITIVE:
         if (value := attrgetter(key)(config)) is not None and not value > 0:
             raise ConfigError(f"llm.{key} must be above 0, not {value}.")
+    for key in NOT_NEGATIVE:
+        if (value := attrgetter(key)(config)) < 0:
+            raise ConfigError(f"llm.{key} must be 0 or more, not {value}.")
     enrichment, labels = config.enrichment, config.matcher.labels
     for key, valid, wanted in (
         ("device", config.device in ("cuda", "cpu"), "'cuda' or 'cpu'"),
+        ("dtype", config.dtype in (None, *DTYPES), f"one of {', '.join(DTYPES)}"),
+        ("dtype", config.dtype != "float32" or config.device == "cpu", "bfloat16 on GPUs"),
         ("inference.engine", config.inference.engine in ENGINES, f"one of {', '.join(ENGINES)}"),
         ("inference.server.retries", config.inference.server.retries >= 0, "0 or more"),
         ("sft.lora_rank", config.sft.lora_rank <= LORA_RANKS[-1], f"at most {LORA_RANKS[-1]}"),
@@ -97,6 +105,10 @@ def check_machine(config: LlmConfig) -> None:
         require(["datasets"], "sft")
     if config.selector.fine_tune:
         grpo.check_machine(config.grpo)
+    if config.uses_vllm:
+        check_compiler()
+    if on_gpus:
+        check_cuda()
 
 
 def require(modules: Sequence[str], extra: str) -> None:
@@ -108,7 +120,8 @@ def require(modules: Sequence[str], extra: str) -> None:
 def check_backbone(config: LlmConfig, name: str, columns: Sequence[str], list_size: int) -> None:
     """Check one role's model, chat template, labels and budgets, for records with these columns."""
     role = config.roles()[name]
-    backbone, setting = Tokens(config.model_of(role)), f"llm.{name}.model" if role.model else "llm.model"
+    backbone = Tokens(config.model_of(role), preface=preface(config.prompts.domain, config.prompts.instruction))
+    setting = f"llm.{name}.model" if role.model else "llm.model"
     shape = read_config(backbone.name, setting)
     _check_template(backbone, setting)
     budget_key, budget, answer = _check_budgets(config, role, backbone, columns, list_size)
@@ -117,6 +130,12 @@ def check_backbone(config: LlmConfig, name: str, columns: Sequence[str], list_si
         raise ConfigError(
             f"llm.{budget_key} is {budget}, but {backbone.name} reads only {context} tokens, "
             f"and the answer takes up to {answer} of them. Lower it."
+        )
+    shown = role.demonstrations if isinstance(role, MatcherConfig | SelectorConfig) and not role.fine_tune else 0
+    if context and (1 + shown) * (budget + answer) >= context:
+        raise ConfigError(
+            f"{backbone.name} reads only {context} tokens, too few for a question and {shown} demonstrations of "
+            f"{budget} each. Lower llm.{name}.demonstrations or llm.{budget_key}."
         )
     heads = shape.get("text_config", shape).get("num_attention_heads", 0)
     if config.engine_of(role) == "vllm" and heads % config.inference.tensor_parallel:
@@ -153,17 +172,17 @@ def _check_budgets(
     render: Callable[..., Chat]
     if isinstance(role, EnrichmentConfig):
         key, render, records = "enrichment.max_prompt_tokens", partial(enrichment_chat, attributes=attributes), 2
-        answer = value_tokens(role, backbone, attributes, records)
+        answer = longest_answer(role, backbone)
     elif isinstance(role, MatcherConfig):
         key, render, records = "matcher.max_prompt_tokens", partial(matcher_chat, labels=role.labels), 2
         answer = len([backbone.label(text) for text in role.labels])
     else:
-        key, render, records = "grpo.max_prompt_tokens", selector_chat, 1 + list_size
-        answer = config.grpo.max_answer_tokens
-        if (needed := answer_tokens(backbone.tokenizer, list_size)) > answer:
+        render = partial(selector_chat, think=config.selector.think_tokens > 0)
+        key, records, answer = "grpo.max_prompt_tokens", 1 + list_size, config.selector_answer_tokens
+        if (needed := answer_tokens(backbone.tokenizer, list_size)) > config.grpo.max_answer_tokens:
             raise ConfigError(
                 f"An answer for {list_size} candidates takes {needed} tokens in {backbone.name}, "
-                f"and llm.grpo.max_answer_tokens is {answer}. Raise it, or shorten the lists."
+                f"and llm.grpo.max_answer_tokens is {config.grpo.max_answer_tokens}. Raise it, or shorten the lists."
             )
     budget = attrgetter(key)(config)
     try:

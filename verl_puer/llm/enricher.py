@@ -4,7 +4,7 @@ import json
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +27,7 @@ CACHE = "answers"
 Place = tuple[int, int]  # a record's side (0 is left) and row
 Group = tuple[Place, ...]  # the records of one prompt
 Values = dict[Place, Record]
+Lesson = tuple[Prompt, str]  # and its answer
 
 logger = logging.getLogger(__name__)
 
@@ -43,10 +44,12 @@ class LlmEnricher:
         view, frame = examples.views[0], examples.frame
         pairs = _pairs(frame.sample(min(len(frame), self.config.max_pairs), random_state=self.seed))
         reader = _Reader(view, Summariser.fit(view, out), self.config.max_prompt_tokens)
-        cache = AnswerCache(out / SCRATCH / CACHE)
-        votes = Counter[str]() if self.config.attributes else self._vote(pairs, reader, cache)
-        attributes = list(self.config.attributes) or self._elect(votes, len(pairs), view)
-        lessons = self._lessons(pairs, attributes, reader, cache) if attributes and self.config.fine_tune else []
+        votes, attributes, lessons = Counter[str](), list(self.config.attributes), list[Lesson]()
+        if self.config.fine_tune or not attributes:
+            consult = partial(self._consult, pairs, reader, AnswerCache(out / SCRATCH / CACHE))
+            votes, attributes, lessons = self.backbone.in_one_start(consult)
+        if not attributes:
+            logger.warning("No attribute won the vote, so nothing is enriched. Name some in llm.enrichment.attributes.")
         if lessons:
             self.backbone.fine_tune(lessons, None, out)
         (out / STATE).write_text(json.dumps({"attributes": attributes, "votes": votes, "lessons": len(lessons)}))
@@ -64,12 +67,29 @@ class LlmEnricher:
             for one in found
         ]
 
+    def _consult(
+        self, pairs: Sequence[Group], reader: "_Reader", cache: AnswerCache, backbone: Backbone
+    ) -> tuple[Counter[str], list[str], list[Lesson]]:
+        """Ask the model as it comes for its votes, and then for the values to teach."""
+        role, config = replace(self, backbone=backbone), self.config
+        votes = Counter[str]() if config.attributes else role._vote(pairs, reader, cache)
+        attributes = list(config.attributes) or role._elect(votes, len(pairs), reader.view)
+        return (
+            votes,
+            attributes,
+            role._lessons(pairs, attributes, reader, cache) if attributes and config.fine_tune else [],
+        )
+
+    def _untuned(self) -> Model:
+        longest = self.config.max_prompt_tokens + longest_answer(self.config, self.backbone)
+        return replace(self.backbone.model(), longest=longest)
+
     def _vote(self, pairs: Sequence[Group], reader: "_Reader", cache: AnswerCache) -> Counter[str]:
         most = self.config.max_attributes
         prompt = self.backbone.prompter(partial(prompts.proposal_chat, most=most), self.config.max_prompt_tokens)
         schema = prompts.proposal_schema(most)
         requests = [Request(prompt(reader.records(pair)), proposal_tokens(self.config), schema) for pair in pairs]
-        answers = self.backbone.complete(self.backbone.model(), requests, cache)
+        answers = self.backbone.complete(self._untuned(), requests, cache)
         ballots = [prompts.parse_proposal(answer.texts[0]) for answer in answers]
         self.backbone.usage["unparsable"] += ballots.count(None)
         return Counter(name for ballot in ballots for name in ballot or ())
@@ -78,8 +98,6 @@ class LlmEnricher:
         taken = {name.casefold().replace(" ", "_") for name in (*view.left.columns, *view.right.columns)}
         needed = self.config.min_vote_share * voters
         elected = [name for name, count in votes.most_common() if count >= needed and name not in taken]
-        if not elected:
-            logger.warning("No attribute won the vote, so nothing is enriched. Name some in llm.enrichment.attributes.")
         return elected[: self.config.max_attributes]
 
     def _plan(self, pairs: Sequence[Group]) -> list[dict[Place, Group]]:
@@ -122,8 +140,8 @@ class LlmEnricher:
 
     def _lessons(
         self, pairs: Sequence[Group], attributes: list[str], reader: "_Reader", cache: AnswerCache
-    ) -> list[tuple[Prompt, str]]:
-        found = self._impute(self.backbone.model(), pairs, attributes, reader, cache)
+    ) -> list[Lesson]:
+        found = self._impute(self._untuned(), pairs, attributes, reader, cache)
         prompt, lessons = self._prompter(attributes), []
         for pair in pairs:
             answers = [[values[place] for values in found if place in values] for place in pair]
@@ -152,6 +170,14 @@ class _Reader:
 def proposal_tokens(config: EnrichmentConfig) -> int:
     """Return the tokens allowed for a proposal of attributes."""
     return 24 + 16 * config.max_attributes
+
+
+def longest_answer(config: EnrichmentConfig, backbone: Tokens) -> int:
+    """Return the tokens allowed for any answer, whichever attributes a vote may choose."""
+    names = config.attributes or list(map(str, range(config.max_attributes)))
+    # A name that is yet to be chosen takes at most a token per character, in each of two records.
+    spelling = 0 if config.attributes else 2 * len(names) * prompts.LONGEST_NAME
+    return max(value_tokens(config, backbone, names, records=2) + spelling, proposal_tokens(config))
 
 
 def value_tokens(config: EnrichmentConfig, backbone: Tokens, attributes: Sequence[str], records: int) -> int:

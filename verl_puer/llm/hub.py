@@ -8,7 +8,8 @@ from typing import Any
 
 from verl_puer.errors import ConfigError
 
-TINY = "builtin:tiny"
+BUILTIN = "builtin:"
+TINY = f"{BUILTIN}tiny"
 
 
 class OutOfReachError(ConfigError):
@@ -17,10 +18,10 @@ class OutOfReachError(ConfigError):
 
 def locate(name: str) -> str:
     """Return the name in a form that loads from any working folder."""
-    if name == TINY:
+    if name.startswith(BUILTIN):
         from verl_puer.llm.tiny import tiny_model
 
-        return str(tiny_model())
+        return str(tiny_model(name.removeprefix(BUILTIN)))
     folder = Path(name).expanduser()
     return str(folder.absolute()) if folder.is_dir() else name
 
@@ -32,6 +33,18 @@ def download(name: str) -> Path:
     if (folder := Path(locate(name))).is_dir():
         return folder
     return Path(snapshot_download(name, allow_patterns=["*.json", "*.jinja", "*.model", "*.safetensors", "*.txt"]))
+
+
+def is_downloaded(name: str) -> bool:
+    """Tell whether a model's weights are already on this machine, as far as that can be seen."""
+    if name.startswith(BUILTIN) or Path(name).expanduser().is_dir():
+        return True
+    if find_spec("huggingface_hub") is None:
+        return False
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json")
+    return isinstance(config, str) and any(Path(config).parent.glob("*.safetensors"))
 
 
 def read_config(name: str, setting: str) -> dict[str, Any]:

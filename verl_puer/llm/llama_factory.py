@@ -35,6 +35,11 @@ class LlamaFactory:
     config: SftConfig
     devices: Devices
     seed: int = 0
+    cpu_bfloat16: bool = False  # train on the CPU as on GPUs
+
+    @property
+    def bfloat16(self) -> bool:
+        return bool(self.devices.gpus) or self.cpu_bfloat16
 
     def fine_tune(self, model: Model, examples: Sequence[Example], out: Path, scratch: Path) -> float:
         settings = self.settings(model, max(len(example.prompt) + len(example.answer) for example in examples))
@@ -60,6 +65,7 @@ class LlamaFactory:
         for name in KEPT:
             # Not `copy`: the weights are written for their owner's eyes only.
             shutil.copyfile(trained / name, out / name)
+        shutil.copyfile(folder / "train.log", out.with_name("sft.log"))
         return float(state["epoch"])
 
     def merge(self, model: Model, scratch: Path) -> Path:
@@ -70,9 +76,9 @@ class LlamaFactory:
 
     def settings(self, model: Model, longest: int) -> dict[str, Any]:
         """Return the YAML settings of a training run whose longest example has that many tokens."""
-        config, gpus = self.config, len(self.devices.gpus)
+        config = self.config
         # Each GPU takes a batch of its own, so the work is divided to keep a step's size.
-        share = math.ceil(config.batch_size / max(gpus, 1))
+        share = math.ceil(config.batch_size / self.devices.ranks)
         micro = max(size for size in range(1, config.micro_batch_size + 1) if share % size == 0)
         return _model_settings(model) | {
             "stage": "sft",
@@ -87,9 +93,9 @@ class LlamaFactory:
             "num_train_epochs": config.epochs,
             "per_device_train_batch_size": micro,
             "gradient_accumulation_steps": share // micro,
-            "bf16": gpus > 0,
-            "use_cpu": gpus == 0,
-            "disable_gradient_checkpointing": gpus == 0,
+            "bf16": self.bfloat16,
+            "use_cpu": not self.devices.gpus,
+            "disable_gradient_checkpointing": not self.bfloat16,
             "seed": self.seed,
             "logging_steps": 1,
             "logging_nan_inf_filter": False,
@@ -112,12 +118,14 @@ class LlamaFactory:
     def _run(self, action: str, settings: dict[str, Any], folder: Path) -> None:
         program = self.executable()
         folder.mkdir(parents=True, exist_ok=True)
-        if not self.devices.gpus:
+        if not self.bfloat16:
             settings = settings | {"model_name_or_path": _in_float32(settings["model_name_or_path"], folder / "base")}
         (folder / f"{action}.yaml").write_text(yaml.safe_dump(settings))
         # With several GPUs it starts the first torchrun on PATH, and splits that command at spaces.
         path = os.pathsep.join([str(program.parent), *os.get_exec_path()])
         environment = self.devices.environment | {"PATH": path}
+        if self.devices.ranks > 1:
+            environment |= {"FORCE_TORCHRUN": "1", "NPROC_PER_NODE": str(self.devices.ranks)}
         run_child([str(program), action, f"{action}.yaml"], log=folder / f"{action}.log", env=environment, cwd=folder)
         (folder / "done").touch()
 

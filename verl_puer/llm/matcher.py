@@ -1,5 +1,6 @@
 """The LLM Matcher: a LoRA adapter that answers with one token."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,11 +10,13 @@ import pandas as pd
 
 from verl_puer.config.llm import MatcherConfig
 from verl_puer.llm.backbone import Backbone
+from verl_puer.llm.demonstrations import Demonstration, load_demonstrations, save_demonstrations
 from verl_puer.llm.engines import Prompt
 from verl_puer.llm.sampling import balanced
 from verl_puer.llm.summaries import Summariser
 from verl_puer.prompts.matcher import matcher_chat
 from verl_puer.roles import Floats, Pairs
+from verl_puer.tables import Record
 
 
 @dataclass(frozen=True)
@@ -24,28 +27,35 @@ class LlmMatcher:
     settings: object
 
     def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
-        summariser = Summariser.fit(examples.views[0], out)
-        if self.config.fine_tune:
-            frame = self._sample(examples.frame)
-            answers = [self.config.labels[0 if label else 1] for label in frame["label"]]
-            prompts = self._prompts(Pairs(examples.views, frame), summariser)
-            self.backbone.fine_tune(list(zip(prompts, answers, strict=True)), start_from, out)
+        summariser, config = Summariser.fit(examples.views[0], out), self.config
+        if not (config.fine_tune or config.demonstrations):
+            return out
+        frame = self._sample(examples.frame, config.max_examples if config.fine_tune else config.demonstrations)
+        shown = self._records(Pairs(examples.views, frame), summariser)
+        answers = [config.labels[0 if label else 1] for label in frame["label"]]
+        if config.fine_tune:
+            self.backbone.fine_tune(list(zip(map(self._prompter(), shown), answers, strict=True)), start_from, out)
+        else:
+            # Shuffled, since a model leans towards the last answers that it has seen.
+            order = np.random.default_rng(self.seed).permutation(len(shown))
+            save_demonstrations([Demonstration(shown[place], answers[place]) for place in order], out)
         return out
 
     def predict(self, model: Path, items: Pairs) -> Floats:
         if not len(items):
             return np.empty(0)
-        prompts = self._prompts(items, Summariser.load(model))
+        prompts = list(map(self._prompter(load_demonstrations(model)), self._records(items, Summariser.load(model))))
         labels = [self.backbone.label(text) for text in self.config.labels]
-        return self.backbone.choose(self.backbone.model(model if self.config.fine_tune else None), prompts, labels)[
-            :, 0
-        ]
+        tuned = self.backbone.model(model if self.config.fine_tune else None)
+        return self.backbone.choose(tuned, prompts, labels)[:, 0]
 
-    def _sample(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def _sample(self, frame: pd.DataFrame, limit: int | None) -> pd.DataFrame:
         first = (frame["origin"] == "known").to_numpy()
-        return frame.iloc[balanced(frame["label"].to_numpy() == 1, self.config.max_examples, self.seed, first)]
+        return frame.iloc[balanced(frame["label"].to_numpy() == 1, limit, self.seed, first)]
 
-    def _prompts(self, pairs: Pairs, summariser: Summariser) -> list[Prompt]:
-        budget = self.config.max_prompt_tokens
-        prompt = self.backbone.prompter(partial(matcher_chat, labels=self.config.labels), budget)
-        return [prompt(summariser.shorten(records, budget)) for records in pairs.records()]
+    def _records(self, pairs: Pairs, summariser: Summariser) -> list[list[Record]]:
+        return [summariser.shorten(records, self.config.max_prompt_tokens) for records in pairs.records()]
+
+    def _prompter(self, demonstrations: Sequence[Demonstration] = ()) -> Callable[[Sequence[Record]], Prompt]:
+        render = partial(matcher_chat, labels=self.config.labels)
+        return self.backbone.prompter(render, self.config.max_prompt_tokens, demonstrations)

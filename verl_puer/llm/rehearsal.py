@@ -19,7 +19,7 @@ from verl_puer.llm.picks import format_picks
 from verl_puer.llm.trainer import Example
 from verl_puer.plugin.history import RewardState
 from verl_puer.plugin.rows import read_rows
-from verl_puer.prompts import Chat, ChatFitter, prompt_ids, selector_chat
+from verl_puer.prompts import Chat, ChatFitter, preface, prompt_ids, selector_chat
 from verl_puer.prompts.enrichment import format_values
 from verl_puer.reward import format_answer
 from verl_puer.roles import Floats
@@ -67,9 +67,9 @@ class Rehearsal:
         return np.full((len(prompts), len(labels)), 1 / len(labels))
 
     def complete(self, model: Model, requests: Sequence[Request], keep: Keep | None = None) -> list[Completion]:
-        self.commands.append(f"inference: {len(requests):,} prompts, constrained")
+        self.commands.append(f"inference: {len(requests):,} prompts, answered in full")
         tokenizer = self.tokenizer(self.config.model)
-        texts = [(_typical_answer(request), request.samples) for request in requests]
+        texts = [(self._typical_answer(request), request.samples) for request in requests]
         return [Completion([text] * samples, (1 + len(tokenizer.encode(text))) * samples) for text, samples in texts]
 
     def fine_tune(self, model: Model, examples: Sequence[Example], out: Path, scratch: Path) -> float:
@@ -83,13 +83,16 @@ class Rehearsal:
 
     def reinforce(self, job: grpo.GrpoJob) -> grpo.GrpoResult:
         tokenizer = self.tokenizer(self.config.selector.model or self.config.model)
-        fitter = ChatFitter(tokenizer, job.grpo.max_prompt_tokens)
+        prompts, thinking = self.config.prompts, self.config.selector.think_tokens
+        fitter = ChatFitter(tokenizer, job.grpo.max_prompt_tokens, preface(prompts.domain, prompts.instruction))
+        render = partial(selector_chat, think=thinking > 0)
 
         def sizes(file: Path) -> Floats:
             rows = [row for _, row in read_rows(file)]
-            chats = (fitter.fit(selector_chat, [row["record"], *row["candidates"]]) for row in rows)
+            chats = (fitter.fit(render, [row["record"], *row["candidates"]]) for row in rows)
             read = [len(prompt_ids(tokenizer, chat)) for chat in chats]
-            return np.array([read, [1 + len(tokenizer.encode(format_answer(row["labels"]))) for row in rows]]).T
+            written = [1 + thinking + len(tokenizer.encode(format_answer(row["labels"]))) for row in rows]
+            return np.array([read, written]).T
 
         training, validation = sizes(job.train), sizes(job.validation)
         plan = grpo.plan(job.grpo, len(training))
@@ -100,11 +103,14 @@ class Rehearsal:
         RewardState({}, job.weights).save(job.out)
         return grpo.GrpoResult(job.out / "model", plan.steps, job.weights, [], round(read), round(written))
 
-
-def _typical_answer(request: Request) -> str:
-    if request.schema is None:
-        return format_picks([True])
-    fields = request.schema["properties"]
-    if "attributes" in fields:
-        return json.dumps({"attributes": [f"attribute_{n}" for n in range(fields["attributes"]["maxItems"])]})
-    return format_values([dict.fromkeys(record["properties"], TYPICAL_VALUE) for record in fields.values()])
+    def _typical_answer(self, request: Request) -> str:
+        if request.pattern:
+            return format_picks([True])
+        if request.schema is None:
+            # Only a Selector that reasons is unconstrained. Its question has two lines before the candidates.
+            size = len(request.prompt.chat[-1]["content"].splitlines()) - 2
+            return f"{' a' * self.config.selector.think_tokens}</think>{format_answer([True] * size)}"
+        fields = request.schema["properties"]
+        if "attributes" in fields:
+            return json.dumps({"attributes": [f"attribute_{n}" for n in range(fields["attributes"]["maxItems"])]})
+        return format_values([dict.fromkeys(record["properties"], TYPICAL_VALUE) for record in fields.values()])

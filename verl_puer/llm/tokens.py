@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from verl_puer.errors import ConfigError
+from verl_puer.llm.demonstrations import Demonstration
 from verl_puer.llm.engines import Label, Prompt
 from verl_puer.llm.hub import locate
 from verl_puer.prompts import CHAT_TEMPLATE_KWARGS, Chat, ChatFitter, prompt_ids
@@ -26,17 +27,26 @@ class Tokens:
 
     name: str
     open_tokenizer: Callable[[str], Any] = field(default=load_tokenizer, kw_only=True)
+    preface: str = field(default="", kw_only=True)  # opens every prompt
 
     @cached_property
     def tokenizer(self) -> Any:
         return self.open_tokenizer(self.name)
 
-    def prompter(self, render: Callable[..., Chat], budget: int) -> Callable[[Sequence[Record]], Prompt]:
-        """Return a function from records to their prompt, of at most `budget` tokens."""
-        fitter = ChatFitter(self.tokenizer, budget)
+    def prompter(
+        self, render: Callable[..., Chat], budget: int, demonstrations: Sequence[Demonstration] = ()
+    ) -> Callable[[Sequence[Record]], Prompt]:
+        """Return a function from records to their prompt, of at most `budget` tokens.
+
+        Demonstrations come before the question as earlier turns, each within a budget of its own.
+        """
+        fitter, shown = ChatFitter(self.tokenizer, budget, self.preface), []
+        for one in demonstrations:
+            shown += [fitter.fit(render, one.records)[-1], {"role": "assistant", "content": one.answer}]
 
         def prompt(records: Sequence[Record]) -> Prompt:
-            chat = fitter.fit(render, records)
+            system, question = fitter.fit(render, records)
+            chat = [system, *shown, question]
             return Prompt(chat, prompt_ids(self.tokenizer, chat))
 
         return prompt

@@ -25,7 +25,7 @@ class SelectorDataset(RLHFDataset):
         generator = random.Random(self.seed or 0)
         if 0 < self.max_samples < len(rows):
             rows = generator.sample(rows, self.max_samples) if self.shuffle else rows[: self.max_samples]
-        fitter = ChatFitter(self.tokenizer, self.max_prompt_length)
+        fitter_for = cache(partial(ChatFitter, self.tokenizer, self.max_prompt_length))
         check_budget = cache(partial(check_answer_budget, self.tokenizer, self.config.max_response_length))
         if any(is_list(row) for _, row in rows):
             self._check_template()
@@ -34,7 +34,7 @@ class SelectorDataset(RLHFDataset):
             with located(place):
                 if is_list(row):
                     check_budget(len(row["labels"]))
-                    row = _prompt_row(row, fitter, generator)
+                    row = _prompt_row(row, fitter_for(row.get("instruction") or ""), generator)
                 else:
                     self._check_length(row["prompt"])
             prepared.append({**row, "extra_info": {"index": index, **(row.get("extra_info") or {})}})
@@ -69,7 +69,7 @@ def _prompt_row(row: Row, fitter: ChatFitter, generator: random.Random) -> Row:
     cosines = row.get("similarities")
     return {
         "data_source": row.get("data_source") or DATA_SOURCE,
-        "prompt": fitter.fit(selector_chat, records),
+        "prompt": fitter.fit(partial(selector_chat, think=bool(row.get("think"))), records),
         "reward_model": {"style": "rule", "ground_truth": [int(row["labels"][place]) for place in order]},
         "extra_info": {"similarities": cosines and [cosines[place] for place in order]},
     }

@@ -20,7 +20,6 @@ _NO_REPORTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # After `ray start`, Ray would still report that its reports are off.
     "RAY_USAGE_STATS_REPORT_URL": "",
-    "VLLM_NO_USAGE_STATS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 _LOOPBACK = {
@@ -30,6 +29,13 @@ _LOOPBACK = {
     "NCCL_SOCKET_IFNAME": "lo",
     "VLLM_HOST_IP": "127.0.0.1",
 }
+
+
+def vllm_environment() -> dict[str, str]:
+    """Return the variables for any process that starts vLLM."""
+    # FlashInfer's sampler compiles a kernel as vLLM starts, which fails on a node without a CUDA toolkit.
+    sampler = os.environ.get("VLLM_USE_FLASHINFER_SAMPLER", "0")
+    return {"VLLM_NO_USAGE_STATS": "1", "VLLM_USE_FLASHINFER_SAMPLER": sampler}
 
 
 @contextmanager
@@ -52,6 +58,7 @@ def ray_environment(*, cluster: bool = False) -> Iterator[dict[str, str]]:
             "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(real / ".cache")),
             "PYTHONUSERBASE": site.getuserbase(),
             **_NO_REPORTS,
+            **vllm_environment(),
             **({} if cluster else _LOOPBACK),
         }
 

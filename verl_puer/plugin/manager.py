@@ -11,6 +11,7 @@ from verl.experimental.reward_loop.reward_manager.naive import NaiveRewardManage
 from verl_puer.errors import ConfigError
 from verl_puer.plugin.rows import check_answer_budget
 from verl_puer.plugin.settings import MANAGER, TRAINER, WEIGHTS_KEY, PluginSettings, check_group_size
+from verl_puer.plugin.version import check_verl_version
 from verl_puer.reward import compute_score
 
 logger = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class PuerRewardManager(NaiveRewardManager):
 
     def _score(self, row: dict[str, Any], tensors: Any) -> dict[str, Any]:
         if self.settings.adaptive and WEIGHTS_KEY not in row:
+            check_verl_version()
             raise ConfigError(
                 f"Nothing updates the reward weights. Add trainer.v1.trainer_mode={TRAINER}, "
                 "or +reward.reward_kwargs.adaptive=false for fixed weights."

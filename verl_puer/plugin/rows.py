@@ -82,6 +82,8 @@ def _check_list(row: Row) -> None:
         if not isinstance(record, dict) or any(isinstance(value, dict | list) for value in record.values()):
             raise InputError(f"A record must map field names to text, unlike {record!r}.")
     read_similarities(row.get("similarities"), len(labels))
+    if not (isinstance(row.get("instruction"), str | None) and isinstance(row.get("think"), bool | None)):
+        raise InputError("'instruction' must be text, and 'think' true or false.")
 
 
 def _check_prompt(row: Row) -> None:

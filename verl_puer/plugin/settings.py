@@ -13,6 +13,7 @@ from verl_puer.config.reward import RewardConfig
 from verl_puer.errors import ConfigError
 from verl_puer.reward import Parser, Weights, check_settings, parse_answer
 
+REGISTER_MODULE = "verl_puer.plugin.register"
 MANAGER = "puer"
 TRAINER = "puer_sync"
 DATA_SOURCE = "puer"

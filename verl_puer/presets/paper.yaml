@@ -1,4 +1,4 @@
-# The paper's literal rules, wherever they can run, and no cascade. docs/llm.md lists each difference from `llm`.
+# The paper's literal rules, wherever they can run, and no cascade. docs/method.md lists them.
 extends: llm
 cascade:
   enabled: false
@@ -7,6 +7,7 @@ blocker:
   reverse_neighbors: 0
   growth: 1
   rival_penalty: 0
+  random_negatives: true
 workflow:
   warmup_rounds: 2
   confidence: 0.5
@@ -29,8 +30,12 @@ llm:
   matcher:
     max_prompt_tokens: 2048
     max_examples: null
+    demonstrations: 4
   selector:
     samples: 1
     max_lists: null
+    demonstrations: 2
+    think_tokens: 64
+    cold_start_every_round: true
   grpo:
     epochs: 3

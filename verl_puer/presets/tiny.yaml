@@ -10,8 +10,9 @@ workflow:
   max_confirmed: 32
   max_negatives: 200
 llm:
-  model: builtin:tiny
+  model: builtin:tiny-qwen2
   device: cpu
+  cpu_processes: 2
   inference:
     engine: transformers
   enrichment:
@@ -29,6 +30,7 @@ llm:
     epochs: 1
   grpo:
     device: cpu
+    gpus: 2
     batch_size: 4
     group_size: 4
     learning_rate: 1.0e-4

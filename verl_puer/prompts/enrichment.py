@@ -7,7 +7,8 @@ from typing import Any
 
 from verl_puer.prompts.fitting import Chat, Fields, record_text
 
-_NAME = "[a-z][a-z0-9_]{1,23}"
+LONGEST_NAME = 24
+_NAME = f"[a-z][a-z0-9_]{{1,{LONGEST_NAME - 1}}}"
 _BLANKS = {"n/a", "none", "null", "unknown", "not specified", "not applicable"}
 
 

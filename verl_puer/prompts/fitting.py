@@ -29,20 +29,34 @@ def record_text(record: Fields) -> str:
     return json.dumps({_plain(name): _plain(value) for name, value in record.items()}, ensure_ascii=False)
 
 
+def preface(domain: str, instruction: str) -> str:
+    """Return the user's words on the records and on what counts as the same.
+
+    >>> preface("software products", "An upgrade is not the full version.")
+    'The records describe software products. An upgrade is not the full version.'
+    """
+    about = f"The records describe {domain.strip().rstrip('.')}." if domain.strip() else ""
+    return f"{about} {instruction}".strip()
+
+
 def prompt_ids(tokenizer: Any, chat: Chat) -> list[int]:
     """Return the tokens that a model reads before it answers `chat`."""
     return tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False, **CHAT_TEMPLATE_KWARGS)
 
 
 class ChatFitter:
-    """Builds chats of at most `budget` tokens under a Hugging Face tokenizer, by cutting the longest values."""
+    """Builds chats of at most `budget` tokens under a Hugging Face tokenizer, by cutting the longest values.
 
-    def __init__(self, tokenizer: Any, budget: int) -> None:
+    A `preface` opens the system message of each.
+    """
+
+    def __init__(self, tokenizer: Any, budget: int, preface: str = "") -> None:
         self.tokenizer = tokenizer
         self.budget = budget
         # Not every control token looks like a tag: Mistral has [INST].
         special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self._special = [token for token in special if len(token.strip()) > 1 and not _TAG_START.match(token)]
+        self.preface = _plain(self._disarm(preface))
 
     def fit(self, render: Callable[..., Chat], records: Sequence[Fields]) -> Chat:
         """Return `render(*records)`, with every value cut to the greatest common length at which the chat fits.
@@ -52,7 +66,8 @@ class ChatFitter:
         records = [{self._disarm(name): self._disarm(value) for name, value in r.items()} for r in records]
 
         def cut(length: int) -> Chat:
-            return render(*({name: value[:length] for name, value in record.items()} for record in records))
+            system, *rest = render(*({name: value[:length] for name, value in one.items()} for one in records))
+            return [system | {"content": f"{self.preface} {system['content']}".lstrip()}, *rest]
 
         def too_long(length: int) -> bool:
             return len(prompt_ids(self.tokenizer, cut(length))) > self.budget

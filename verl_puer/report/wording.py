@@ -24,3 +24,24 @@ def decisions(run: dict[str, Any]) -> list[tuple[str, str, str]]:
         ("Cardinality", ("{}, as set" if made["enforced"] else "mostly {}").format(made["cardinality"]), "cardinality"),
         ("Cut-off", f"{made['cutoff']:.2f}", "cutoff, min_precision"),
     ]
+
+
+def cascade(run: dict[str, Any]) -> str:
+    """Say what came of the second pass."""
+    pairs, trust = run["decisions"]["pairs_in_scope"], run["decisions"]["trust"]
+    if trust:
+        return f"{pairs:,} uncertain pairs reread, trust {trust:.2f}"
+    return (
+        "the LLM was not used, and this is the compact models' result. It did not clearly tell the held-out known "
+        f"pairs from their rivals, so its answers on {pairs:,} uncertain pairs count for nothing"
+    )
+
+
+def grpo_gains(run: dict[str, Any]) -> str:
+    """Give each round's validation F1 before and after GRPO, or nothing if there was no GRPO."""
+    gains = [
+        f"{100 * f1['before']:.1f} to {100 * f1['after']:.1f}" + (" (start kept)" if f1["kept_start"] else "")
+        for one in run["rounds"]
+        if (f1 := one["validation_f1"])
+    ]
+    return f"the Selector's validation F1, by round: {', '.join(gains)}" if gains else ""

@@ -4,13 +4,21 @@ It needs only the standard library.
 """
 
 from verl_puer.reward.answers import Parser, format_answer, parse_answer
-from verl_puer.reward.scoring import compute_score, read_labels, read_similarities, reward, weighted_hamming
+from verl_puer.reward.scoring import (
+    compute_scalar_score,
+    compute_score,
+    read_labels,
+    read_similarities,
+    reward,
+    weighted_hamming,
+)
 from verl_puer.reward.weights import Weights, check_settings, update_weights
 
 __all__ = [
     "Parser",
     "Weights",
     "check_settings",
+    "compute_scalar_score",
     "compute_score",
     "format_answer",
     "parse_answer",

@@ -81,6 +81,21 @@ def compute_score(
     }
 
 
+def compute_scalar_score(
+    data_source: str,
+    solution_str: str,
+    ground_truth: Iterable[int],
+    extra_info: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> float:
+    """Return the `score` of `compute_score` alone, for callers that average it, such as `verl.trainer.main_eval`.
+
+    >>> compute_scalar_score("puer", "<positive>[1, 2]</positive><negative>[]</negative>", [1, 0], w_pos=3)
+    0.75
+    """
+    return compute_score(data_source, solution_str, ground_truth, extra_info, **settings)["score"]
+
+
 def read_labels(values: Any) -> list[int]:
     """Return a list or array of 0 and 1 as a list, and raise an InputError for anything else."""
     labels = _as_list(values)

@@ -7,15 +7,12 @@
 REGISTER_MODULE = "verl_puer.verl_cpu.register"
 ROLLOUT = "transformers_cpu"
 
-OVERRIDES: dict[str, object] = {
+REQUIRED: dict[str, object] = {
     "trainer.device": "cpu",
     # torch's first FSDP cannot run on a CPU.
     "actor_rollout_ref.actor.strategy": "fsdp2",
-    "++actor_rollout_ref.actor.fsdp_config.mixed_precision.param_dtype": "fp32",
-    "++actor_rollout_ref.ref.fsdp_config.mixed_precision.param_dtype": "fp32",
     "++actor_rollout_ref.model.override_config.attn_implementation": "sdpa",
     "actor_rollout_ref.model.use_remove_padding": False,
-    "actor_rollout_ref.model.enable_gradient_checkpointing": False,
     "actor_rollout_ref.model.lora.merge": True,
     "actor_rollout_ref.rollout.name": ROLLOUT,
     "actor_rollout_ref.rollout.tensor_model_parallel_size": 1,
@@ -24,6 +21,13 @@ OVERRIDES: dict[str, object] = {
     "reward.num_workers": 1,
     "data.dataloader_num_workers": 0,
     "transfer_queue.backend.SimpleStorage.num_data_storage_units": 1,
+}
+# bfloat16 and recomputing activations save a GPU's memory, and only cost time on a CPU.
+FULL_PRECISION: dict[str, object] = {
+    "++actor_rollout_ref.actor.fsdp_config.mixed_precision.param_dtype": "fp32",
+    "++actor_rollout_ref.ref.fsdp_config.mixed_precision.param_dtype": "fp32",
+    "actor_rollout_ref.rollout.dtype": "float32",
+    "actor_rollout_ref.model.enable_gradient_checkpointing": False,
 }
 
 

@@ -1,6 +1,9 @@
-"""Prints the overrides for one training process on a CPU."""
+"""Prints the overrides for training on a CPU, in as many processes as the argument says, or in one."""
 
-from verl_puer.verl_cpu import OVERRIDES, ray_resources
+import sys
 
-for key, value in (OVERRIDES | ray_resources(1)).items():
+from verl_puer.verl_cpu import FULL_PRECISION, REQUIRED, ray_resources
+
+ranks = int(sys.argv[1]) if sys.argv[1:] else 1
+for key, value in (REQUIRED | FULL_PRECISION | ray_resources(ranks)).items():
     print(f"{key}={value}")

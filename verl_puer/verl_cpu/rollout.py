@@ -28,10 +28,10 @@ class Sampling(NamedTuple):
 class Server:
     """Answers verl's one-prompt requests, gathering those that arrive together into batches."""
 
-    def __init__(self, model: str, answer_tokens: int, seed: int) -> None:
+    def __init__(self, model: str, dtype: str, answer_tokens: int, seed: int) -> None:
         torch.manual_seed(seed)
         self.tokenizer = AutoTokenizer.from_pretrained(model)
-        self.model = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).eval()
+        self.model = AutoModelForCausalLM.from_pretrained(model, dtype=dtype).eval()
         own = self.model.generation_config.eos_token_id
         self.stops = list({self.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])} - {None})
         # A new config, since a model's own may hold a repetition penalty or other sampling of its own.
@@ -104,7 +104,10 @@ class Replica(RolloutReplica):
     async def launch_servers(self) -> None:
         name = _server_name(self.replica_rank)
         actor = ray.remote(Server).options(name=name, num_cpus=0)
-        server = actor.remote(self.model_config.path, self.config.response_length, self.config.seed + self.replica_rank)
+        config = self.config
+        server = actor.remote(
+            self.model_config.path, config.dtype, config.response_length, config.seed + self.replica_rank
+        )
         await server.wake_up.remote()
         self.servers, self._server_handle, self._server_address = [server], server, name
 

@@ -40,3 +40,6 @@ class NoSelector(_Untrained):
 
     def weights(self, model: Path) -> Weights:
         return Weights()
+
+    def outcome(self, model: Path) -> None:
+        return None

@@ -59,9 +59,9 @@ class Workflow:
         config, roles = self.config, self.roles
         self.stages.usage = roles.usage
         self.enrich()
-        # All of these enter the hash before the first round, so no later change can need a model that was pruned.
+        # These enter the hash before the first round, so that changing them never needs a model that was pruned.
         decision = replace(config.decision, cutoff=None, min_precision=None)
-        self.stages.depend_on([config.workflow, decision, roles.matcher.settings, roles.selector.settings])
+        self.stages.depend_on([config.workflow, decision, roles.matcher.settings])
 
         confirmed, cardinality, rounds = self.pseudo_labels(), None, []
         schedule = windows(config.blocker.neighbors, config.workflow.window_step, config.workflow.rounds)
@@ -91,7 +91,7 @@ class Workflow:
                 confirmed = self.pseudo_labels(self.confirm(scored, window, cardinality))
                 self.train_matcher(confirmed, negatives, "matcher-continued")
             counts = {"negatives": len(self.view.once(negatives)), "confirmed": len(self.view.once(confirmed))}
-            rounds.append({**asdict(window), **counts, **asdict(roles.selector.weights(self.models["selector"]))})
+            rounds.append({**asdict(window), **counts, **self.selector_figures()})
 
         self.step = "final-"
         if self.rows is not None:
@@ -227,8 +227,16 @@ class Workflow:
     def fit(self, role: str, examples: pd.DataFrame, stage: str | None = None) -> None:
         name, earlier = f"{self.name}{self.step}{stage or role}", self.models.get(role)
         self.models[role] = self.stages.fit(name, getattr(self.roles, role), Pairs(self.views, examples), earlier)
-        if earlier and role != "matcher" and self.config.workflow.prune:
+        # The first Blocker is from before the Selector's settings count. After a change to them, it is needed again.
+        first_blocker = role == "blocker" and self.step == "round2-"
+        if earlier and role != "matcher" and not first_blocker and self.config.workflow.prune:
             prune(earlier)
+
+    def selector_figures(self) -> dict[str, Any]:
+        selector, model = self.roles.selector, self.models["selector"]
+        outcome = selector.outcome(model)
+        validation = outcome and asdict(outcome) | {"kept_start": outcome.kept_start}
+        return {**asdict(selector.weights(model)), "validation_f1": validation}
 
     def judge(self, pairs: pd.DataFrame) -> Floats:
         """Return the Matcher's log-odds. In a deduplication, it reads a pair and its mirror image once."""

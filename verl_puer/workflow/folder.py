@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from verl_puer.errors import InputError
 
 FORMAT_VERSION = 1
-MARKER, EARLIER = ".puer", "earlier"
+MARKER, EARLIER, LOGS = ".puer", "earlier", "work/logs"
 MATCHES, CLUSTERS, WORKBOOK, REPORT = "matches.csv", "clusters.csv", "matches.xlsx", "report.html"
 UNMATCHED, UNMATCHED_SINGLE = ("unmatched_left.csv", "unmatched_right.csv"), "unmatched.csv"
 CONFIG, SUMMARY, ANSWERS = "config.yaml", "summary.json", "answers.jsonl"

@@ -14,12 +14,13 @@ from verl_puer.roles import Floats
 @dataclass(frozen=True)
 class TransformersEngine:
     batch_tokens: int
+    cpu_dtype: str = "float32"  # half precision is many times slower on most CPUs
 
     def choose(self, model: Model, prompts: Sequence[Prompt], labels: Sequence[Label]) -> Floats:
         from verl_puer.llm.engines.prefixes import next_token_logits
 
         tokens = [list(prompt.tokens) for prompt in prompts]
-        logits = next_token_logits(_load(model), tokens, [label.token for label in labels], self.batch_tokens)
+        logits = next_token_logits(self._load(model), tokens, [label.token for label in labels], self.batch_tokens)
         return softmax(logits, axis=1)
 
     def complete(self, model: Model, requests: Sequence[Request], keep: Keep | None = None) -> list[Completion]:
@@ -27,7 +28,7 @@ class TransformersEngine:
 
         from verl_puer.llm.engines.decoding import Decoder
 
-        network = _load(model)
+        network = self._load(model)
         decoder = Decoder(network, AutoTokenizer.from_pretrained(model.base))
         done: dict[int, Completion] = {}
         sizes = [(len(request.prompt.tokens) + request.max_tokens) * request.samples for request in requests]
@@ -40,14 +41,13 @@ class TransformersEngine:
             done.update(zip(batch, completions, strict=True))
         return [done[position] for position in range(len(requests))]
 
+    def _load(self, model: Model) -> Any:
+        import torch
+        from transformers import AutoModelForCausalLM
 
-def _load(model: Model) -> Any:
-    import torch
-    from transformers import AutoModelForCausalLM
-
-    # Half precision is many times slower on most CPUs.
-    placement = {"dtype": "bfloat16", "device_map": "auto"} if torch.cuda.is_available() else {"dtype": "float32"}
-    network = AutoModelForCausalLM.from_pretrained(model.base, **placement)
-    if model.adapter:
-        network.load_adapter(str(model.adapter))
-    return network.eval()
+        on_gpus = {"dtype": "bfloat16", "device_map": "auto"}
+        placement = on_gpus if torch.cuda.is_available() else {"dtype": self.cpu_dtype}
+        network = AutoModelForCausalLM.from_pretrained(model.base, **placement)
+        if model.adapter:
+            network.load_adapter(str(model.adapter))
+        return network.eval()

@@ -17,6 +17,7 @@ class Model:
 
     base: str
     adapter: Path | None = None
+    longest: int = 0  # tokens of a prompt with its answer, where later calls may need more than the first
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
 
 import numpy as np
 import urllib3
@@ -23,6 +26,7 @@ Post = Callable[..., Any]
 TOP_TOKENS = 20  # the most that the protocol returns
 CHUNK = 128  # requests between two calls of `keep`
 PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\]")
 
 
 @dataclass(frozen=True)
@@ -93,13 +97,24 @@ class ServerEngine:
             return response.json()
 
         with (
-            urllib3.PoolManager(maxsize=config.concurrency, timeout=config.timeout, retries=retries) as http,
+            _connections(url, maxsize=config.concurrency, timeout=config.timeout, retries=retries) as http,
             ThreadPoolExecutor(config.concurrency) as pool,
         ):
             try:
                 return list(pool.map(lambda item: ask(post, item), items))
             except (ValueError, LookupError, TypeError) as error:
                 raise StageError(f"{url} did not answer like an OpenAI-compatible server: {error!r}") from error
+
+
+def _connections(url: str, **options: Any) -> urllib3.PoolManager:
+    """Go through the proxy that the environment names for `url`, but never to reach this machine."""
+    target = urllib3.util.parse_url(url)
+    proxy, host = getproxies().get(target.scheme or ""), target.host or ""
+    if not proxy or proxy_bypass(target.netloc or "") or _LOOPBACK.fullmatch(host):
+        return urllib3.PoolManager(**options)
+    address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    headers = urllib3.make_headers(proxy_basic_auth=address.auth and unquote(address.auth))
+    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=headers, **options)
 
 
 def _label_logprobs(top: list[dict[str, Any]], labels: Sequence[Label]) -> Floats:

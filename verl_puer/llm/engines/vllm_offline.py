@@ -11,9 +11,12 @@ import numpy as np
 from scipy.special import softmax
 
 from verl_puer.llm.engines.protocol import Completion, Keep, Label, Model, Prompt, Request
+from verl_puer.plugin.local_ray import vllm_environment
 from verl_puer.roles import Floats
 
 LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)  # the only values of max_lora_rank that vLLM takes
+# vLLM's default of 0.92 fails if anything else, even an idle CUDA context or two, is on the card.
+MEMORY_SHARE = 0.85
 CHUNK = 2048  # requests between two calls of `keep`
 
 
@@ -23,6 +26,7 @@ class VllmEngine:
 
     tensor_parallel: int = 1
     overrides: dict[str, Any] = field(default_factory=dict)
+    _started: dict[Model, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def choose(self, model: Model, prompts: Sequence[Prompt], labels: Sequence[Label]) -> Floats:
         from vllm import SamplingParams
@@ -49,18 +53,22 @@ class VllmEngine:
         return [done[position] for position in range(len(requests))]
 
     def _load(self, model: Model, longest: int) -> Any:
-        os.environ["VLLM_NO_USAGE_STATS"] = "1"
+        os.environ.update(vllm_environment())
         from vllm import LLM
 
+        if model not in self._started:
+            self._started[model] = LLM(**self._settings(model, max(longest, model.longest)))
+        return self._started[model]
+
+    def _settings(self, model: Model, longest: int) -> dict[str, Any]:
         settings = {
             "model": model.base,
             "tensor_parallel_size": self.tensor_parallel,
             # One prompt over this length would abort its whole batch.
             "max_model_len": longest + 1,
-            # The default of 0.92 fails if anything else, even an idle CUDA context or two, is on the card.
-            "gpu_memory_utilization": 0.85,
+            "gpu_memory_utilization": MEMORY_SHARE,
             "enable_prefix_caching": True,
-            # An engine lives for one call, and compiling would take longer than most calls do.
+            # An engine lives for one stage, and compiling would take longer than most stages do.
             "enforce_eager": True,
             # The library that the transformers engine uses too. Whitespace can only be switched off here.
             "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True},
@@ -68,7 +76,7 @@ class VllmEngine:
         if model.adapter:
             rank = json.loads((model.adapter / "adapter_config.json").read_text())["r"]
             settings |= {"enable_lora": True, "max_lora_rank": min(size for size in LORA_RANKS if size >= rank)}
-        return LLM(**settings | self.overrides)
+        return settings | self.overrides
 
 
 def _generate(llm: Any, model: Model, prompts: Sequence[Prompt], sampling: Any) -> Any:

@@ -3,7 +3,9 @@
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
+from verl_puer.llm.hub import download
 from verl_puer.plugin.history import STATE_FILE, RewardState
 from verl_puer.plugin.resuming import checkpoint_folder
 from verl_puer.processes import in_own_process
@@ -12,10 +14,22 @@ _PEFT_PREFIX = "base_model.model."
 _LORA_DOWN, _LORA_UP = ".lora_A.default.weight", ".lora_B.default.weight"
 
 
-def best_step(root: Path, state: RewardState) -> int | None:
-    """Return the saved step with the best F1, the latest among equals. Rewards would not do: the weights move them."""
-    saved = [e for e in state.history if any(checkpoint_folder(root, e.step).glob("actor/huggingface/*.safetensors"))]
-    return max((entry.f1, entry.step) for entry in saved)[1] if saved else None
+def best_step(root: Path, state: RewardState) -> int:
+    """Return the step with the best F1, the latest among equals. Rewards would not do: the weights move them.
+
+    Step 0 is the starting model, and any other counts only if its model was saved.
+    """
+    steps = ((entry.f1, entry.step) for entry in state.history if entry.step == 0 or has_model(root, entry.step))
+    return max(steps, default=(0, 0))[1]
+
+
+def has_model(root: Path, step: int) -> bool:
+    return any(checkpoint_folder(root, step).glob("actor/huggingface/*.safetensors"))
+
+
+def ranks_of(checkpoint: Path) -> int:
+    """Return the number of processes that a checkpoint is sharded for."""
+    return json.loads((checkpoint / "actor/fsdp_config.json").read_text())["world_size"]
 
 
 def prune(root: Path, step: int) -> None:
@@ -34,24 +48,38 @@ def prune(root: Path, step: int) -> None:
             shutil.rmtree(earlier)
 
 
-def export(checkpoint: Path, start: str | Path, target: Path) -> None:
-    """Write the policy of a checkpoint to `target` in full precision, with any LoRA folded into `start`."""
-    actor = checkpoint / "actor"
+def export(root: Path, step: int, start: str | Path, target: Path, *, bfloat16: bool) -> None:
+    """Write the policy of a step to `target`, with any LoRA folded into `start`.
+
+    Full precision keeps the small updates for later training to build on. `bfloat16` takes half the disk.
+    """
+    actor = checkpoint_folder(root, step) / "actor"
     if target.exists():
         shutil.rmtree(target)
-    if (actor / "lora_train_meta.json").exists():
-        in_own_process(_fold_lora, actor, str(start), target)
+    dtype = "bfloat16" if bfloat16 else "float32"
+    if step and (actor / "lora_train_meta.json").exists():
+        in_own_process(_fold_lora, actor, str(start), target, dtype)
         return
-    shutil.copytree(actor / "huggingface", target)
+    source = actor / "huggingface" if step else download(str(start))
+    if bfloat16:
+        in_own_process(_convert, source, target, dtype)
+        return
+    shutil.copytree(source, target)
     # verl labels its float32 weights as bfloat16, and transformers would round them to that as it loads.
     config = json.loads((target / "config.json").read_text())
-    (target / "config.json").write_text(json.dumps(config | {"dtype": "float32"}, indent=2))
+    (target / "config.json").write_text(json.dumps(config | {"dtype": dtype}, indent=2))
 
 
-def _fold_lora(actor: Path, start: str, target: Path) -> None:
+def _convert(source: Path, target: Path, dtype: str) -> None:
+    from transformers import AutoModelForCausalLM
+
+    _save(AutoModelForCausalLM.from_pretrained(source, dtype=dtype), source, target)
+
+
+def _fold_lora(actor: Path, start: str, target: Path, dtype: str) -> None:
     import torch
     from safetensors import safe_open
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+    from transformers import AutoModelForCausalLM
 
     lora = {}
     for shard in (actor / "huggingface").glob("*.safetensors"):
@@ -63,5 +91,11 @@ def _fold_lora(actor: Path, start: str, target: Path) -> None:
     for layer in (name.removesuffix(_LORA_DOWN) for name in lora if name.endswith(_LORA_DOWN)):
         change = lora[layer + _LORA_UP] @ lora[layer + _LORA_DOWN] * settings["lora_alpha"] / settings["r"]
         model.get_submodule(layer.removeprefix(_PEFT_PREFIX)).weight.data += change
+    _save(model.to(getattr(torch, dtype)), start, target)
+
+
+def _save(model: Any, tokenizer: str | Path, target: Path) -> None:
+    from transformers import AutoTokenizer
+
     model.save_pretrained(target)
-    AutoTokenizer.from_pretrained(start).save_pretrained(target)
+    AutoTokenizer.from_pretrained(tokenizer).save_pretrained(target)

@@ -1,5 +1,6 @@
 """The command line of verl's trainer for a job."""
 
+import os
 import re
 import sys
 from dataclasses import asdict
@@ -9,24 +10,26 @@ from verl_puer import verl_cpu
 from verl_puer.config.grpo import GrpoConfig
 from verl_puer.llm.grpo.job import GrpoJob
 from verl_puer.llm.grpo.sizes import Plan, plan
-from verl_puer.plugin.settings import MANAGER, TRAINER
+from verl_puer.plugin.local_ray import vllm_environment
+from verl_puer.plugin.settings import MANAGER, REGISTER_MODULE, TRAINER
 from verl_puer.prompts import CHAT_TEMPLATE_KWARGS
 from verl_puer.reward import check_settings
 
 Overrides = dict[str, object]
 
-# Training every weight of a 7B model takes about 120 GB, which fewer 80 GB cards cannot hold beside the activations.
-_GPUS_WITHOUT_OFFLOAD = 4
 _CPU_OPTIMISER_THREADS = 8
+_UNPLANNED_ROLLOUT_MEMORY = 0.4
+# The other ranks wait while the first writes the whole model, perhaps to a slow network disk. verl 0.9.1's FSDP workers
+# do not read their setting for this, and wait as long through torch's default.
+_WAIT_SECONDS = 1800
 
 
 def build_command(job: GrpoJob, rows: int) -> list[str]:
     """Return the command that trains on `rows` training rows. Reads and writes no file."""
     check_settings(job.reward)
     sizes = plan(job.grpo, rows)
-    ours = (
-        _task(job) | _grpo(job, sizes) | _checkpoints(job, sizes) | _hardware(job.grpo, sizes) | _ray(job.grpo, sizes)
-    )
+    ours = _task(job) | _grpo(job, sizes) | _checkpoints(job, sizes)
+    ours |= _hardware(job.grpo, sizes) | _memory(job.grpo) | _ray(job.grpo, sizes)
     # Hydra refuses to add a key twice, so each of the user's keys replaces ours.
     theirs = {override.partition("=")[0].lstrip("+~") for override in job.grpo.overrides}
     overrides = [f"{key}={_quote(value)}" for key, value in ours.items() if key.lstrip("+") not in theirs]
@@ -36,9 +39,9 @@ def build_command(job: GrpoJob, rows: int) -> list[str]:
 def worker_environment(config: GrpoConfig) -> dict[str, str]:
     """Return the variables that every process of the run needs."""
     # verl hides the errors of a plugin that it finds by itself, but not those of a module named here.
-    modules = [*([verl_cpu.REGISTER_MODULE] if config.device == "cpu" else []), "verl_puer.plugin.register"]
+    modules = [*([verl_cpu.REGISTER_MODULE] if config.device == "cpu" else []), REGISTER_MODULE]
     # TransferQueue would resize torch's thread pool around every small batch that it moves.
-    return {"VERL_USE_EXTERNAL_MODULES": ",".join(modules), "VLLM_NO_USAGE_STATS": "1", "TQ_NUM_THREADS": "1"}
+    return {"VERL_USE_EXTERNAL_MODULES": ",".join(modules), "TQ_NUM_THREADS": "1", **vllm_environment()}
 
 
 def _task(job: GrpoJob) -> Overrides:
@@ -60,7 +63,7 @@ def _task(job: GrpoJob) -> Overrides:
 
 
 def _grpo(job: GrpoJob, sizes: Plan) -> Overrides:
-    config = job.grpo
+    config, lora_rank = job.grpo, job.grpo.lora_rank or 0
     return {
         "algorithm.adv_estimator": "grpo",
         "data.train_batch_size": sizes.batch_size,
@@ -70,7 +73,7 @@ def _grpo(job: GrpoJob, sizes: Plan) -> Overrides:
         "actor_rollout_ref.rollout.n": config.group_size,
         "actor_rollout_ref.rollout.temperature": config.temperature,
         "actor_rollout_ref.rollout.seed": job.seed,
-        "actor_rollout_ref.actor.optim.lr": config.learning_rate,
+        "actor_rollout_ref.actor.optim.lr": config.effective_learning_rate,
         "actor_rollout_ref.actor.use_kl_loss": config.kl_coefficient > 0,
         "actor_rollout_ref.actor.kl_loss_coef": config.kl_coefficient,
         # The paper averages over each answer first, and verl by default over all tokens.
@@ -79,9 +82,9 @@ def _grpo(job: GrpoJob, sizes: Plan) -> Overrides:
         "actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu": sizes.micro_batch_size,
         "actor_rollout_ref.ref.log_prob_micro_batch_size_per_gpu": sizes.micro_batch_size,
         "actor_rollout_ref.rollout.log_prob_micro_batch_size_per_gpu": sizes.micro_batch_size,
-        "actor_rollout_ref.model.lora_rank": config.lora_rank,
-        "actor_rollout_ref.model.lora_alpha": 2 * config.lora_rank,
-        "actor_rollout_ref.model.lora.merge": config.lora_rank > 0,
+        "actor_rollout_ref.model.lora_rank": lora_rank,
+        "actor_rollout_ref.model.lora_alpha": 2 * lora_rank,
+        "actor_rollout_ref.model.lora.merge": lora_rank > 0,
     }
 
 
@@ -104,6 +107,7 @@ def _hardware(config: GrpoConfig, sizes: Plan) -> Overrides:
         "trainer.nnodes": config.nodes,
         "trainer.n_gpus_per_node": sizes.gpus,
         "actor_rollout_ref.actor.strategy": "fsdp2",
+        "actor_rollout_ref.nccl_timeout": _WAIT_SECONDS,
         # verl's defaults for these two need flash-attn, which must be compiled.
         "++actor_rollout_ref.model.override_config.attn_implementation": "sdpa",
         "actor_rollout_ref.model.use_remove_padding": False,
@@ -111,21 +115,34 @@ def _hardware(config: GrpoConfig, sizes: Plan) -> Overrides:
         "transfer_queue.backend.SimpleStorage.num_data_storage_units": 1,
     }
     if config.device == "cpu":
-        return shared | verl_cpu.OVERRIDES | {"reward.num_workers": config.nodes}
-    small = sizes.gpus * config.nodes < _GPUS_WITHOUT_OFFLOAD
-    offload = small and not config.lora_rank
-    # Ray gives a worker one thread, which is too few for an optimiser on the CPU.
-    threads = {"++ray_kwargs.ray_init.runtime_env.env_vars.OMP_NUM_THREADS": str(_CPU_OPTIMISER_THREADS)}
+        return shared | verl_cpu.REQUIRED | {"reward.num_workers": config.nodes}
     return shared | {
         "actor_rollout_ref.rollout.name": "vllm",
-        "actor_rollout_ref.rollout.tensor_model_parallel_size": 1,
         "actor_rollout_ref.rollout.max_model_len": config.max_prompt_tokens + config.max_answer_tokens,
-        "actor_rollout_ref.rollout.gpu_memory_utilization": 0.4,
+        "actor_rollout_ref.rollout.gpu_memory_utilization": config.rollout_memory or _UNPLANNED_ROLLOUT_MEMORY,
         "actor_rollout_ref.rollout.agent.num_workers": 2 * config.nodes,
         "reward.num_workers": 2 * config.nodes,
-        "actor_rollout_ref.actor.fsdp_config.offload_policy": offload,
-        "actor_rollout_ref.actor.fsdp_config.param_offload": small and not offload,
-        **(threads if offload else {}),
+    }
+
+
+def _memory(config: GrpoConfig) -> Overrides:
+    """Return what the plan for the node decides. A CPU takes the same values, so that they can be tested there."""
+    overrides: Overrides = {
+        "actor_rollout_ref.rollout.tensor_model_parallel_size": config.rollout_gpus or 1,
+        "actor_rollout_ref.actor.fsdp_config.param_offload": config.offload == "between_steps",
+        "actor_rollout_ref.actor.fsdp_config.optimizer_offload": config.offload == "between_steps",
+        "actor_rollout_ref.actor.fsdp_config.offload_policy": config.offload == "always",
+    }
+    if config.offload == "always":
+        # Ray gives a worker one thread, which is too few for an optimiser on the CPU.
+        threads = min(_CPU_OPTIMISER_THREADS, max((os.cpu_count() or 1) // (config.gpus or 1), 1))
+        overrides["++ray_kwargs.ray_init.runtime_env.env_vars.OMP_NUM_THREADS"] = str(threads)
+    if not config.in_bfloat16:
+        return overrides | verl_cpu.FULL_PRECISION
+    # verl would hold weights that never change in float32 too, though it computes with them in bfloat16.
+    return overrides | {
+        "actor_rollout_ref.ref.fsdp_config.model_dtype": "bf16",
+        "actor_rollout_ref.actor.fsdp_config.model_dtype": "bf16" if config.lora_rank else "fp32",
     }
 
 

@@ -22,6 +22,7 @@ class GrpoJob:
     reward: RewardConfig
     grpo: GrpoConfig
     seed: int = 0
+    final: bool = False  # no training will continue its model, which is so stored in the precision that it runs in
 
     @property
     def checkpoints(self) -> Path:
@@ -33,8 +34,8 @@ class GrpoJob:
 class GrpoResult:
     """The outcome of a run."""
 
-    model: Path  # a Hugging Face folder inside `out`, with the checkpoint of the best validation F1
-    step: int  # that checkpoint's step
+    model: Path  # a Hugging Face folder inside `out`, with the model of the best validation F1
+    step: int  # that model's step; 0 is the starting model
     weights: Weights  # after the last update
     history: list[Validation]  # the first is of the starting model
     tokens_read: int  # in the prompts of all sampled answers, validation included

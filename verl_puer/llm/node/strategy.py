@@ -1,0 +1,87 @@
+"""Chooses how GRPO trains on a node: every weight or LoRA, and what is offloaded."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+from verl_puer.config.grpo import GrpoConfig
+from verl_puer.llm.node import needs
+from verl_puer.llm.node.hardware import GIB, Node
+from verl_puer.llm.node.needs import Needs
+from verl_puer.llm.node.shapes import Shape
+
+# The rest is left to fragmentation and to the error of the estimates.
+USABLE_SHARE = 0.95
+# A way to train that takes more of a card than this is chosen only if no other has room to spare.
+COMFORTABLE_SHARE = 0.85
+LORA_RANK = 16
+# Whether LoRA is used and what is offloaded, the best first. `always` runs the optimiser on the CPU and moves the
+# gradients there for each micro-batch, so it comes after LoRA.
+STRATEGIES = (
+    (False, "never"),
+    (False, "between_steps"),
+    (True, "never"),
+    (True, "between_steps"),
+    (False, "always"),
+)
+# More than this, beyond the least that vLLM needs, would not speed up such short answers.
+MOST_SPARE_FOR_ROLLOUT = 8 * GIB
+# bfloat16 is many times slower on most CPUs, which only a model this small can afford.
+MOST_WEIGHTS_FOR_CPU_BFLOAT16 = 1e7
+
+
+def choose(config: GrpoConfig, shape: Shape | None, node: Node) -> GrpoConfig:
+    """Fill in the settings that are left open, with the first strategy that fits, or else the one nearest to fitting.
+
+    A model of unknown shape gets the first strategy.
+    """
+    on_cpu = config.device == "cpu"
+    gpus = config.gpus or (1 if on_cpu else len(node.cards) or 1)
+    config = replace(config, gpus=gpus, dtype=config.dtype or (cpu_dtype(shape) if on_cpu else "bfloat16"))
+    options = list(_options(config, shape))
+    if shape is None:
+        return options[0]
+
+    def drawbacks(option: GrpoConfig) -> tuple[float, bool, float]:
+        needed = needs.for_grpo(shape, option)
+        return max(1, overload(needed, node)), option.offload == "always", tightness(needed, node)
+
+    chosen = min(options, key=drawbacks)
+    if on_cpu or chosen.rollout_memory or not math.isfinite(node.card_memory):
+        return chosen
+    least = needs.for_inference(shape, chosen.rollout_gpus or 1)
+    spare = max(0, USABLE_SHARE * node.card_memory - needs.beside_rollout(shape, chosen) - least)
+    share = (least + min(spare / 2, MOST_SPARE_FOR_ROLLOUT)) / node.card_memory
+    return replace(chosen, rollout_memory=min(math.ceil(100 * share) / 100, USABLE_SHARE))
+
+
+def overload(needed: Needs, node: Node) -> float:
+    """Return the greatest ratio of what is needed to what there is. Up to 1, it fits."""
+    offered = USABLE_SHARE * node.card_memory, USABLE_SHARE * node.host_memory, node.disk
+    return max(need / max(has, 1) for need, has in zip((needed.card, needed.host, needed.disk), offered, strict=True))
+
+
+def tightness(needed: Needs, node: Node) -> float:
+    """Return the share of a card that is needed beyond the comfortable one."""
+    return max(needed.card / node.card_memory - COMFORTABLE_SHARE, 0)
+
+
+def cpu_dtype(shape: Shape | None) -> str:
+    """Return the precision for a CPU: that of the GPUs where it costs little."""
+    return "bfloat16" if shape and shape.weights <= MOST_WEIGHTS_FOR_CPU_BFLOAT16 else "float32"
+
+
+def _options(config: GrpoConfig, shape: Shape | None) -> Iterator[GrpoConfig]:
+    """Yield the ways to train that agree with what the user has set, the best first."""
+    gpus, heads = config.gpus or 1, shape.heads if shape else 1
+    splits = [size for size in (1, 2, 4, 8) if gpus % size == 0 and heads % size == 0]
+    micro_batch_sizes = range(config.micro_batch_size, 0, -1)
+    for lora, offload in STRATEGIES:
+        if config.lora_rank is not None and lora != (config.lora_rank > 0):
+            continue
+        if config.offload not in (None, offload):
+            continue
+        rank = (config.lora_rank or LORA_RANK) if lora else 0
+        for split, size in product([config.rollout_gpus] if config.rollout_gpus else splits, micro_batch_sizes):
+            yield replace(config, lora_rank=rank, offload=offload, rollout_gpus=split, micro_batch_size=size)
