@@ -8,6 +8,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -50,10 +51,11 @@ def no_hub(monkeypatch):
         ("1x80", 16, "never", 1, 4),
         ("8x40", 0, "never", 1, 4),
         ("4x40", 16, "never", 1, 4),
-        ("1x40", 16, "never", 1, 4),
+        ("1x40", 16, "between_steps", 1, 4),
         ("8x24", 16, "never", 2, 1),
         ("4x24", 16, "never", 2, 1),
-        ("2x24", 16, "never", 2, 1),
+        ("2x24", 16, "between_steps", 2, 1),
+        ("2x22.5", 16, "between_steps", 2, 1),
         ("4x80,disk=200", 16, "never", 1, 4),
         ("4x80,host=64", 16, "never", 1, 4),
     ],
@@ -62,7 +64,7 @@ def test_the_default_backbone_is_fitted_to_the_node(node, lora_rank, offload, ro
     llm = planned(node).config.llm
     chosen = llm.grpo.lora_rank, llm.grpo.offload, llm.grpo.rollout_gpus, llm.sft.micro_batch_size
     assert chosen == (lora_rank, offload, rollout_gpus, sft_micro_batch)
-    assert llm.grpo.effective_learning_rate == (1e-5 if lora_rank else 1e-6)
+    assert llm.grpo.effective_learning_rate == (5e-5 if lora_rank else 1e-6)
     # Qwen2.5-7B's weights take 14.2 GiB, and vLLM needs about 4 more.
     assert llm.grpo.rollout_memory * Node.describe(node).card_memory >= (14.2 / rollout_gpus + 3.9) * GIB
 
@@ -71,6 +73,8 @@ def test_the_default_backbone_is_fitted_to_the_node(node, lora_rank, offload, ro
     ("node", "overrides", "lora_rank", "offload"),
     [
         ("1x80", ["llm.grpo.lora_rank=0"], 0, "always"),
+        ("2x80", ["llm.grpo.lora_rank=0"], 0, "always"),
+        ("4x80", ["llm.grpo.lora_rank=0"], 0, "never"),
         ("4x40", ["llm.grpo.lora_rank=0"], 0, "always"),
         ("1x24", ["llm.model=Qwen/Qwen3-4B-Instruct-2507"], 16, "between_steps"),
         ("8x80", ["llm.grpo.lora_rank=8"], 8, "never"),
@@ -87,9 +91,11 @@ def test_the_users_own_choices_stand_and_offloading_makes_room_for_them(node, ov
     [
         ("1x24", [], r"GRPO needs at least \d+ GiB a card.\nThis backbone fits: llm.model=Qwen/Qwen3-4B"),
         ("4x80,disk=60", [], r"GRPO needs at least \d+ GB of disk.\nThis backbone fits: llm.model=Qwen/Qwen2.5-1.5B"),
-        ("4x80,host=32", [], "GiB of host memory"),
+        ("4x80,host=24", [], "GiB of host memory"),
         ("1x80,host=128", ["llm.grpo.lora_rank=0"], "It fits if .*lora_rank.* are left unset"),
         ("8x80", ["llm.matcher.model=some/Model-72B"], r"SFT needs at least 14\d GiB.*\n.* llm.matcher.model=Qwen"),
+        ("4x40", ["llm.grpo.rollout_memory=0.1"], "It fits if .*rollout_memory are left unset"),
+        ("4x40", ["llm.grpo.rollout_memory=0.93"], "It fits if .*rollout_memory are left unset"),
         ("1x4", [], "Not even .*--config compact"),
     ],
 )
@@ -112,8 +118,26 @@ def test_a_plan_fits_or_the_backbone_that_it_names_does(cards, memory, host, dis
     for needs in (stage.needs for stage in plan.stages):
         assert needs.card < memory * GIB and needs.host < host * GIB and needs.disk <= disk * GB
     chosen = plan.config.llm.grpo
-    assert grpo.plan(chosen, rows=320).gpus == cards and 0 < chosen.rollout_memory <= 0.95
+    assert grpo.plan(chosen, rows=320).gpus <= cards and 0 < chosen.rollout_memory <= 0.95
     assert plan_run(plan.config, node).config == plan.config, "planning again changed the plan"
+
+
+@pytest.mark.parametrize(("node", "gpus"), [("3x24", 2), ("4x80,host=40", 1), ("3x80", 3)])
+def test_grpo_leaves_gpus_out_only_if_it_cannot_use_them_all(node, gpus):
+    assert planned(node).config.llm.grpo.gpus == gpus
+
+
+@pytest.mark.parametrize(("node", "split"), [("8x40", 8), ("4x40", 3), ("1x80", 2)])
+def test_a_split_that_vllm_would_refuse_is_refused_first(node, split):
+    with pytest.raises(ConfigError, match=f"rollout_gpus is {split}"):
+        planned(node, f"llm.grpo.rollout_gpus={split}")
+
+
+def test_a_broken_driver_is_quoted(tmp_path, monkeypatch):
+    pretend_gpus(monkeypatch, tmp_path, 1)
+    assert hardware.driver_fault() == ""
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'Driver/library version mismatch'\nexit 18")
+    assert (hardware.visible_cards(), hardware.driver_fault()) == ((), "Driver/library version mismatch")
 
 
 def test_only_what_runs_is_planned():
@@ -124,9 +148,10 @@ def test_only_what_runs_is_planned():
 
 def test_a_trial_keeps_all_that_decides_memory():
     whole = planned("4x24", preset="paper").config
-    trial = plan_run(shortened(whole), Node.describe("4x24"))
-    assert [stage.needs for stage in trial.stages] == [stage.needs for stage in planned("4x24", preset="paper").stages]
-    assert grpo.plan(trial.config.llm.grpo, trial.config.llm.selector.max_lists) == grpo.Plan(4, 16, 4, 1, 1)
+    trial = shortened(whole)
+    assert replace(trial.llm.grpo, max_steps=None) == whole.llm.grpo and trial.llm.inference == whole.llm.inference
+    assert replace(trial.llm.sft, overrides={}) == whole.llm.sft and trial.llm.model == whole.llm.model
+    assert grpo.plan(trial.llm.grpo, trial.llm.selector.max_lists) == grpo.Plan(4, 16, 4, 1, 1)
 
 
 @pytest.mark.parametrize("text", ["4x40", "4 × 40 GB", "4X40GiB", " 4*40g "])

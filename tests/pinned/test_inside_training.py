@@ -26,9 +26,10 @@ pytestmark = [pytest.mark.full, pytest.mark.verl]
     ("family", "node", "overrides", "chosen"),
     [
         ("qwen2", "4x80", [], (0, "never", 1)),
-        ("qwen2", "2x24", [], (16, "never", 2)),
+        ("qwen2", "2x24", [], (16, "between_steps", 2)),
+        ("qwen2", "2x80", [], (16, "never", 1)),
         ("llama", "2x141", ["llm.grpo.offload=between_steps"], (0, "between_steps", 1)),
-        ("llama", "2x80", ["llm.grpo.lora_rank=0", "llm.grpo.offload=always"], (0, "always", 1)),
+        ("llama", "2x80", ["llm.grpo.lora_rank=0"], (0, "always", 1)),
         ("qwen3", "1x24", [], (16, "between_steps", 1)),
     ],
 )

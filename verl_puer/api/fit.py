@@ -14,6 +14,7 @@ from verl_puer.api.outputs import write_result
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
+from verl_puer.llm.node.plan import NodePlan
 from verl_puer.progress import stage_progress
 from verl_puer.reward import check_settings
 from verl_puer.roles import Roles
@@ -52,10 +53,13 @@ def check(inputs: Inputs, config: Config, *, dry_run: bool = False) -> None:
         FusedBlocker(config.blocker, inputs.alignment).check()
 
 
-def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool) -> None:
-    """Fit on the inputs and on any answers that the folder holds, and publish the result there."""
+def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool, node_plan: NodePlan | None = None) -> None:
+    """Fit on the inputs and on any answers that the folder holds, and publish the result there.
+
+    Language models run as `node_plan` says, which by default is made for this node.
+    """
     planned = config
-    if node_plan := plan_here(config, root):
+    if node_plan := node_plan or plan_here(config, root):
         logger.info("%s", node_plan)
         planned = node_plan.config
     with workers_of(config.ray) as workers, claim(root), ExitStack() as stack:

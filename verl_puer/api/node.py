@@ -31,7 +31,11 @@ def plan_ahead(config: Config, folder: Path, described: str | None) -> NodePlan 
     node = Node.describe(described or PAPER_NODE)
     if not needs_gpus(config):
         raise ConfigError("--node describes GPUs, which this configuration does not use. Add --config llm.")
-    if described and (config.llm.grpo.gpus or 0) > len(node.cards):
-        raise ConfigError(f"llm.grpo.gpus is {config.llm.grpo.gpus}, and the node has {len(node.cards)} GPUs.")
+    for key, count in (
+        ("grpo.gpus", config.llm.grpo.gpus),
+        ("inference.tensor_parallel", config.llm.inference.tensor_parallel),
+    ):
+        if described and (count or 0) > len(node.cards):
+            raise ConfigError(f"llm.{key} is {count}, and the node has only {len(node.cards)} GPU(s).")
     check_driver(node, measured=False)
     return plan_run(config, node)

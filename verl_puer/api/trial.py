@@ -30,11 +30,12 @@ def run_trial(left: Source, right: Source, known: Source, config: Config, out: P
     check_triable(config)
     inputs = prepare(left, right, known, config)
     # The plan is the whole run's, which needs more disk than the trial does.
-    node_plan = plan_here(config, out)
+    whole = plan_here(config, out)
+    short = whole and replace(whole, config=shortened(whole.config))
     out.absolute().parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=f"{out.absolute().name}-trial-", dir=out.absolute().parent))
     try:
-        produce(inputs, shortened(node_plan.config if node_plan else config), folder, progress=True)
+        produce(inputs, shortened(config), folder, progress=True, node_plan=short)
     except BaseException:
         for file in [file for pattern in _LARGE_FILES for file in folder.rglob(pattern)]:
             file.unlink()

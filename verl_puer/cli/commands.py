@@ -31,7 +31,8 @@ Settings = Annotated[list[str] | None, typer.Argument(help="Settings, as key=val
 Preset = Annotated[str, typer.Option(help="A YAML file, or compact, thorough, llm, paper or tiny.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the stages and what they need.")]
 NodeOption = Annotated[
-    str | None, typer.Option("--node", help="With --dry-run, the GPUs to plan for: 4x40, or 4x40,host=256,disk=500.")
+    str | None,
+    typer.Option("--node", help="With --dry-run, plan for these GPUs and GiB each: 4x40, or 4x40,host=256,disk=500."),
 ]
 CsvFile = Annotated[Path, typer.Option(help="The CSV file to write.")]
 KINDS = "CSV, TSV, XLSX, Parquet or JSON Lines"

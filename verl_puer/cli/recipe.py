@@ -16,7 +16,7 @@ from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError
 from verl_puer.llm.checks import check_settings
 from verl_puer.llm.hub import BUILTIN
-from verl_puer.llm.node.hardware import Node, check_driver, visible_cards
+from verl_puer.llm.node.hardware import Node, check_driver, driver_fault, visible_cards
 from verl_puer.llm.node.software import check_compiler
 
 if TYPE_CHECKING:
@@ -54,6 +54,9 @@ def recipe(
     check_node(node, dry_run)
     if trial and dry_run:
         raise ConfigError("--trial runs the stages, and --dry-run only plans them. Keep one of the two.")
+    # This runs twice, before and after the install.
+    if profile_file and (fault := driver_fault()):
+        logger.warning("nvidia-smi cannot list this machine's GPUs: %s", fault)
     chosen = config or ("llm" if node or visible_cards() else "compact")
     overrides = [f"llm.enrichment.attributes=[{benchmark.attributes}]"] * (chosen == "paper")
     overrides += [*_own_words(chosen, domain=domain, instruction=instruction), *(settings or [])]

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
-FULL_LEARNING_RATE, LORA_LEARNING_RATE = 1e-6, 1e-5
+FULL_LEARNING_RATE = 1e-6
+# An adapter is merged into bfloat16 weights to sample from it, and much smaller steps would be rounded away there.
+LORA_LEARNING_RATE = 5e-5
 OFFLOADS = ("never", "between_steps", "always")
 DTYPES = ("bfloat16", "float32")
 

@@ -58,7 +58,7 @@ class Node:
         if not (cards and all(parts)):
             raise ConfigError(
                 f"Cannot read the node {text!r}. Write its GPUs and their memory, as in 4x40, "
-                "and optionally more, as in 4x40,host=256,disk=500,driver=580."
+                "and optionally more, as in 4x40,host=256,disk=500,driver=580. Memory is in GiB, and disk in GB."
             )
         given = {part[1].lower(): float(part[2]) for part in parts if part}
         return cls(
@@ -97,6 +97,12 @@ def visible_cards() -> tuple[Card, ...]:
     )
 
 
+def driver_fault() -> str:
+    """Return what nvidia-smi says if it is installed and cannot list the GPUs, and otherwise nothing."""
+    listing = _nvidia_smi("index")
+    return " ".join(f"{listing.stdout} {listing.stderr}".split()) if listing and listing.returncode else ""
+
+
 def check_cards(node: Node) -> None:
     """Refuse GPUs of this machine that cannot train in bfloat16."""
     capabilities = dict(_query("index", "compute_cap"))
@@ -125,11 +131,13 @@ def _has_forward_compatibility() -> bool:
 
 
 def _query(*fields: str) -> list[list[str]]:
-    if shutil.which("nvidia-smi") is None:
-        return []
+    listing = _nvidia_smi(*fields)
+    return [line.split(", ") for line in listing.stdout.splitlines()] if listing and not listing.returncode else []
+
+
+def _nvidia_smi(*fields: str) -> "subprocess.CompletedProcess[str] | None":
     command = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"]
-    listing = subprocess.run(command, capture_output=True, text=True, check=False)
-    return [line.split(", ") for line in listing.stdout.splitlines()] if listing.returncode == 0 else []
+    return subprocess.run(command, capture_output=True, text=True, check=False) if shutil.which("nvidia-smi") else None
 
 
 def _number(text: str, unknown: float = math.inf) -> float:

@@ -23,6 +23,7 @@ FEED_FORWARD_COPIES = 6
 CUDA_CONTEXT = 1.5 * GIB  # of each process on a card, with NCCL's buffers
 VLLM_WORKSPACE = 4 * GIB  # activations, CUDA graphs and a small cache of keys and values
 WEIGHT_BUCKET = 2 * GIB  # in which verl sends weights to vLLM
+PINNED = 2  # torch rounds each block of pinned host memory up to a power of two
 HOST_FOR_RAY, HOST_PER_RANK = 3 * GIB, 1.5 * GIB
 HOST_PER_CARD = 5 * GIB  # a training process and vLLM's three, each with CUDA's libraries
 
@@ -94,17 +95,18 @@ def _card_for_sending(shape: Shape, config: GrpoConfig) -> float:
     on_card = config.offload == "never" or config.lora_rank
     state = _state(shape, config) / _ranks(config) if on_card else 0
     vllm = BFLOAT16 * shape.weights / (config.rollout_gpus or 1)
-    return 2 * CUDA_CONTEXT + state + vllm + WEIGHT_BUCKET + FLOAT32 * shape.embedding
+    return 2 * CUDA_CONTEXT + state + vllm + WEIGHT_BUCKET + _bytes_per_weight(config) * shape.embedding
 
 
 def _host_for_grpo(shape: Shape, config: GrpoConfig) -> float:
     gpus, model = config.gpus or 1, _bytes_per_weight(config) * shape.weights
     # The reference model always lives here. With LoRA there is none, but a copy to undo each merge.
-    shared = BFLOAT16 * shape.weights
+    shared = BFLOAT16 * shape.weights * (1 if config.lora_rank else PINNED)
     if config.offload == "between_steps":
-        shared += _state(shape, config)
+        shared += PINNED * _state(shape, config)
     elif config.offload == "always":
-        shared += IN_TRAINING * shape.weights
+        # The weights and their gradients are pinned, and Adam's two moments are not.
+        shared += (2 * PINNED + 2) * FLOAT32 * shape.weights
     # The first rank loads and saves the whole model. Every rank loads one whose embeddings are tied.
     whole = model * (gpus if shape.tied else 1)
     folding = FLOAT32 * shape.weights  # an adapter into the model, once verl has ended

@@ -62,7 +62,8 @@ def plan_run(config: Config, node: Node) -> NodePlan:
         short = "\n".join(_shortfalls(plan))
         raise ConfigError(
             f"This run does not fit on {node}.\n{short}\n{_remedy(config, node)}\n"
-            "These sizes are estimates. To start regardless, add llm.check_fit=false."
+            f"These sizes are estimates, and only {strategy.USABLE_SHARE:.0%} of the memory is counted. "
+            "To start regardless, add llm.check_fit=false."
         )
     _check_idle(plan)
     return plan
@@ -130,7 +131,9 @@ def _sft(llm: LlmConfig, shapes: dict[str, Shape], node: Node) -> tuple[LlmConfi
 def _grpo(llm: LlmConfig, shape: Shape | None, node: Node, downloads: float) -> tuple[LlmConfig, Stage]:
     thinking = replace(llm.grpo, max_answer_tokens=llm.selector_answer_tokens)
     chosen = strategy.choose(thinking, shape, replace(node, disk=node.disk - downloads))
-    needed = needs.for_grpo(shape, chosen) if shape else Needs()
+    needed = (
+        strategy.needs_on(node, shape, replace(chosen, rollout_memory=thinking.rollout_memory)) if shape else Needs()
+    )
     planned = replace(chosen, max_answer_tokens=llm.grpo.max_answer_tokens)
     return replace(llm, grpo=planned), Stage("GRPO", _in_words(chosen), replace(needed, disk=needed.disk + downloads))
 
@@ -170,9 +173,9 @@ def _shortfalls(plan: NodePlan) -> list[str]:
 
 def _remedy(config: Config, node: Node) -> str:
     llm = config.llm
-    left_open = replace(llm.grpo, gpus=None, lora_rank=None, offload=None, rollout_gpus=None)
+    left_open = replace(llm.grpo, gpus=None, lora_rank=None, offload=None, rollout_gpus=None, rollout_memory=None)
     if llm.grpo.ray_address is None and _plan(replace(config, llm=replace(llm, grpo=left_open)), node).fits:
-        return "It fits if llm.grpo.gpus, lora_rank, offload and rollout_gpus are left unset."
+        return "It fits if llm.grpo.gpus, lora_rank, offload, rollout_gpus and rollout_memory are left unset."
     own = [name for name, role in local_roles(config).items() if role.model]
     for model in BACKBONES:
         roles = {name: replace(getattr(llm, name), model=model) for name in own}
