@@ -1,4 +1,4 @@
-"""How much memory and disk each kind of stage needs. This is arithmetic on a model's shape, and was never measured.
+"""How much memory and disk each kind of stage needs. It is arithmetic on a model's shape, never measured on a GPU.
 
 It follows what verl 0.9.1 keeps where: see `verl/workers/engine/fsdp/transformer_impl.py` and `engine_workers.py`.
 """
@@ -25,6 +25,8 @@ VLLM_WORKSPACE = 4 * GIB  # activations, CUDA graphs and a small cache of keys a
 WEIGHT_BUCKET = 2 * GIB  # in which verl sends weights to vLLM
 PINNED = 2  # torch rounds each block of pinned host memory up to a power of two
 HOST_FOR_RAY, HOST_PER_RANK = 3 * GIB, 1.5 * GIB
+# A CPU rank has a model to sample from, and more on their way to it through Ray. SmolLM2-135M took this many.
+CPU_COPIES_PER_RANK = 6
 HOST_PER_CARD = 5 * GIB  # a training process and vLLM's three, each with CUDA's libraries
 
 
@@ -114,8 +116,8 @@ def _host_for_grpo(shape: Shape, config: GrpoConfig) -> float:
 
 
 def _host_for_cpu_grpo(shape: Shape, config: GrpoConfig) -> float:
-    # Each rank has a model to sample from, and gathers another to send to it.
-    rank = HOST_PER_RANK + 2 * FLOAT32 * shape.weights + _activations(shape, _micro_batch_tokens(config))
+    copies = CPU_COPIES_PER_RANK * FLOAT32 * shape.weights
+    rank = HOST_PER_RANK + copies + _activations(shape, _micro_batch_tokens(config))
     return HOST_FOR_RAY + (config.gpus or 1) * rank + _state(shape, config) + 2 * FLOAT32 * shape.weights
 
 
