@@ -62,7 +62,8 @@ def test_two_ranks_on_two_nodes_train_a_lora_that_is_folded_in(tmp_path, cold_st
     from safetensors.torch import load_file
 
     settings = {"nodes": 2, "gpus": 1, "lora_rank": 4, "learning_rate": 3e-3, "max_steps": 2, "batch_size": 8}
-    job = runs.colour_job(tmp_path, cold_start, 40, **settings)
+    # In float32, so that the adapter's own logits can be matched exactly.
+    job = runs.colour_job(tmp_path, cold_start, 40, dtype="float32", **settings)
     result, _ = runs.finish(job, program="tests.plugin.two_nodes")
 
     assert json.loads((tmp_path / "nodes.json").read_text()) == {"WorkerDict": 2, "RewardLoopWorker": 2}
