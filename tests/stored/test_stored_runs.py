@@ -1,0 +1,45 @@
+"""Run folders of earlier releases still open. Format 1 was written by commit d7123a7, with write.py."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import verl_puer
+from tests.conftest import pairs, read
+
+ARCHIVES = sorted(Path(__file__).parent.glob("format-*/*.tar.xz"))
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda archive: f"{archive.parent.name}-{archive.name.partition('.')[0]}")
+def folder(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def test_it_opens_with_its_matches_and_predicts_and_explains_without_changing_them(folder):
+    stored = {file: file.read_bytes() for file in folder.glob("*.*") if file.is_file()}
+    run = verl_puer.load(folder)
+    assert run.matches.to_csv(index=False, lineterminator="\n").encode() == stored[folder / "matches.csv"]
+
+    left_id, right_id = run.matches.query("source == 'predicted'").iloc[0, :2]
+    table, id_column = run.inputs.originals[0], run.inputs.id_columns[0]
+    row = table[table[id_column] == left_id]
+    column = row.columns.drop(id_column)[0]
+    edited = row.assign(**{column: row[column] + " x"})
+    assert (left_id, right_id) in pairs(run.predict(edited))
+    why = run.explain(left_id, right_id)
+    assert why.match and why.fields["contribution"].max() > 0
+    assert {file: file.read_bytes() for file in stored} == stored
+
+
+@pytest.mark.slow
+def test_a_refit_obeys_its_answers_and_keeps_the_stored_result(folder):
+    stored, file = read(folder / "matches.csv"), folder / "answers.jsonl"
+    answers = list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
+    found = pairs(verl_puer.load(folder).refit().matches)
+    assert all(((one["left_id"], one["right_id"]) in found) == (one["answer"] == "yes") for one in answers)
+    assert len(found & pairs(stored)) > 0.9 * len(stored)
+    assert any(read(kept).equals(stored) for kept in folder.glob("earlier/*/matches.csv"))
