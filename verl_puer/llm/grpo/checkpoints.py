@@ -10,6 +10,7 @@ from verl_puer.plugin.history import STATE_FILE, RewardState
 from verl_puer.plugin.resuming import checkpoint_folder
 from verl_puer.processes import in_own_process
 
+_QUIET = {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 _PEFT_PREFIX = "base_model.model."
 _LORA_DOWN, _LORA_UP = ".lora_A.default.weight", ".lora_B.default.weight"
 
@@ -58,11 +59,11 @@ def export(root: Path, step: int, start: str | Path, target: Path, *, bfloat16: 
         shutil.rmtree(target)
     dtype = "bfloat16" if bfloat16 else "float32"
     if step and (actor / "lora_train_meta.json").exists():
-        in_own_process(_fold_lora, actor, str(start), target, dtype)
+        in_own_process(_fold_lora, actor, str(start), target, dtype, env=_QUIET)
         return
     source = actor / "huggingface" if step else download(str(start))
     if bfloat16:
-        in_own_process(_convert, source, target, dtype)
+        in_own_process(_convert, source, target, dtype, env=_QUIET)
         return
     shutil.copytree(source, target)
     # verl labels its float32 weights as bfloat16, and transformers would round them to that as it loads.
