@@ -5,7 +5,7 @@ from pathlib import Path
 
 from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
-from verl_puer.llm.node.hardware import PAPER_NODE, Node, check_cards, check_driver
+from verl_puer.llm.node.hardware import PAPER_NODE, Node, check_cards, check_driver, visible_cards
 from verl_puer.llm.node.plan import NodePlan, local_roles, plan_run
 
 
@@ -26,7 +26,7 @@ def plan_here(config: Config, folder: Path) -> NodePlan | None:
 
 def plan_ahead(config: Config, folder: Path, described: str | None) -> NodePlan | None:
     """Return a dry run's plan: for the node described, or else this one, or the paper's if this one lacks the GPUs."""
-    if described is None and (not needs_gpus(config) or Node.measure(folder).cards):
+    if described is None and (not needs_gpus(config) or visible_cards()):
         return plan_here(config, folder)
     node = Node.describe(described or PAPER_NODE)
     if not needs_gpus(config):

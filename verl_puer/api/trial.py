@@ -27,7 +27,6 @@ def run_trial(left: Source, right: Source, known: Source, config: Config, out: P
 
     It leaves nothing behind, but for its logs if it fails.
     """
-    check_triable(config)
     inputs = prepare(left, right, known, config)
     # The plan is the whole run's, which needs more disk than the trial does.
     whole = plan_here(config, out)

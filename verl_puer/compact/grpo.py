@@ -82,14 +82,11 @@ def train_by_grpo(
         rewards = [reward(answer, labels, similarities, weights, settings.beta) for answer in picks.tolist()]
         return Group(features, picks, advantages(np.array(rewards)), log_probability(policy, features, picks))
 
-    def validate(policy: Floats) -> Scores:
-        return Scores.from_flags(validation.features @ policy > 0, validation.labels)
+    def validate(policy: Floats) -> dict[str, float]:
+        scores = Scores.from_flags(validation.features @ policy > 0, validation.labels)
+        return {"fp": scores.predicted - scores.correct, "fn": scores.actual - scores.correct, "f1": scores.f1}
 
-    def figures(scores: Scores) -> dict[str, float]:
-        errors = {"fp": scores.predicted - scores.correct, "fn": scores.actual - scores.correct}
-        return {**errors, "f1": scores.f1, **asdict(weights)}
-
-    history = [figures(validate(reference))]
+    history = [validate(reference) | asdict(weights)]
     policy, best, best_f1 = reference, reference, history[0]["f1"]
     for _ in range(config.iterations):
         for _ in range(config.steps):
@@ -98,20 +95,19 @@ def train_by_grpo(
             for _ in range(UPDATES_PER_BATCH):
                 slopes = [gradient(policy, reference, group, config.clip, config.kl_coefficient) for group in groups]
                 policy = policy + config.learning_rate * np.mean(slopes, axis=0)
-        scores = validate(policy)
-        fp, fn = scores.predicted - scores.correct, scores.actual - scores.correct
+        figures = validate(policy)
         if settings.adaptive:
             weights = update_weights(
                 weights,
-                fp,
-                fn,
+                figures["fp"],
+                figures["fn"],
                 rule=settings.rule,
                 alpha=settings.alpha,
                 epsilon=settings.epsilon,
                 max_ratio=settings.max_ratio,
             )
-        history.append(figures(scores))
+        history.append(figures | asdict(weights))
         # The reward moves with the weights, so only F1 can compare checkpoints.
-        if scores.f1 >= best_f1:
-            best, best_f1 = policy, scores.f1
+        if figures["f1"] >= best_f1:
+            best, best_f1 = policy, figures["f1"]
     return best, weights, history

@@ -74,11 +74,8 @@ class LlmEnricher:
         role, config = replace(self, backbone=backbone), self.config
         votes = Counter[str]() if config.attributes else role._vote(pairs, reader, cache)
         attributes = list(config.attributes) or role._elect(votes, len(pairs), reader.view)
-        return (
-            votes,
-            attributes,
-            role._lessons(pairs, attributes, reader, cache) if attributes and config.fine_tune else [],
-        )
+        lessons = role._lessons(pairs, attributes, reader, cache) if attributes and config.fine_tune else []
+        return votes, attributes, lessons
 
     def _untuned(self) -> Model:
         longest = self.config.max_prompt_tokens + longest_answer(self.config, self.backbone)

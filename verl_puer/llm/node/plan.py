@@ -86,7 +86,7 @@ def _plan(config: Config, node: Node) -> NodePlan:
     largest = max(shapes.values(), key=lambda shape: shape.weights, default=None)
     downloads = sum(needs.BFLOAT16 * shape.weights for model, shape in known.items() if not is_downloaded(model))
 
-    llm = replace(llm, dtype=llm.dtype or (strategy.cpu_dtype(largest) if llm.device == "cpu" else "bfloat16"))
+    llm = replace(llm, dtype=llm.dtype or strategy.dtype_for(llm.device, largest))
     stages = [_inference(llm, largest, node, downloads)] if roles else []
     if any(role.fine_tune for role in roles.values()):
         llm, sft = _sft(llm, {name: shape for name, shape in shapes.items() if roles[name].fine_tune}, node)

@@ -38,7 +38,7 @@ def choose(config: GrpoConfig, shape: Shape | None, node: Node) -> GrpoConfig:
     A model of unknown shape gets the first strategy, on every GPU.
     """
     on_cpu = config.device == "cpu"
-    config = replace(config, dtype=config.dtype or (cpu_dtype(shape) if on_cpu else "bfloat16"))
+    config = replace(config, dtype=config.dtype or dtype_for(config.device, shape))
     options = list(_options(config, shape, cards=1 if on_cpu else len(node.cards) or 1))
     if not options:
         raise ConfigError(
@@ -84,9 +84,10 @@ def tightness(needed: Needs, node: Node) -> float:
     return max(needed.card / node.card_memory - COMFORTABLE_SHARE, 0)
 
 
-def cpu_dtype(shape: Shape | None) -> str:
-    """Return the precision for a CPU: that of the GPUs where it costs little."""
-    return "bfloat16" if shape and shape.weights <= MOST_WEIGHTS_FOR_CPU_BFLOAT16 else "float32"
+def dtype_for(device: str, shape: Shape | None) -> str:
+    """Return the precision to compute in: bfloat16 on GPUs, and on a CPU where it costs little."""
+    small = shape is not None and shape.weights <= MOST_WEIGHTS_FOR_CPU_BFLOAT16
+    return "bfloat16" if device != "cpu" or small else "float32"
 
 
 def _options(config: GrpoConfig, shape: Shape | None, cards: int) -> Iterator[GrpoConfig]:
