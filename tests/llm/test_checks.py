@@ -1,5 +1,6 @@
 """What is refused before any training, and how a backbone's chat template is followed."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from verl_puer.prompts.matcher import matcher_chat
 
 BLOCKER = FusedBlocker(BlockerConfig(), ())
 BACKBONES = sorted((Path(__file__).parents[2] / "recipes/backbones").glob("*.yaml"))
+RECIPES = sorted((Path(__file__).parents[2] / "recipes").glob("run_*.sh"))
 
 
 def check(*overrides, dry_run=False, columns=("title", "price")):
@@ -177,3 +179,11 @@ def test_an_answer_ends_as_the_template_ends_it_and_holds_no_control_token(with_
     tokens = Tokens(with_template(TEMPLATE.replace("<|im_end|>", "<|pad|>")))
     assert tokens.end_of_turn == tokens.tokenizer.pad_token_id != tokens.tokenizer.eos_token_id
     assert tokens.tokenizer.eos_token_id not in tokens.encode("<|im_end|>")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script", RECIPES, ids=lambda script: script.stem)
+def test_tiny_has_room_for_each_recipes_words_beside_five_columns(script):
+    words = re.findall(r'--(domain|instruction) "([^"]+)"', script.read_text())
+    columns = ("title", "category", "brand", "modelno", "price")
+    check(*(f"llm.prompts.{name}={text}" for name, text in words), columns=columns)

@@ -36,5 +36,5 @@ llm:
     learning_rate: 1.0e-4
     max_steps: 2
     weight_updates: 2
-    max_prompt_tokens: 512
+    max_prompt_tokens: 768
     max_answer_tokens: 32
