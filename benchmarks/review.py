@@ -9,6 +9,7 @@ Reviewed pairs are left out of the scores, both before and after.
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,7 +43,9 @@ def gains(folder, draw, out):
         copy, truth, asked = replace(run, folder=shutil.copytree(run.folder, out / name)), pairs(gold), set()
         for _ in range(batches):
             for pair in pairs(copy.questions(BATCH) if name == "review" else random):
-                copy.answer(*pair, "yes" if pair in truth else "no")
+                # A gold list may contradict itself through a chain, and such an answer is refused.
+                with suppress(verl_puer.PuerError):
+                    copy.answer(*pair, "yes" if pair in truth else "no")
                 asked.add(pair)
         left_out = asked | pairs(known)
         results = [pairs(one.matches) - left_out for one in (run, copy.refit())]

@@ -16,7 +16,7 @@ from verl_puer.prompts import selector_chat
 from verl_puer.prompts.matcher import matcher_chat
 from verl_puer.reward import parse_answer
 from verl_puer.roles import Pairs
-from verl_puer.tables.pairs import PairList
+from verl_puer.tables.load import read_pairs
 
 PAIRS_PER_LABEL, LISTS = 200, 50
 
@@ -25,7 +25,7 @@ def main(data, out):
     tables, config = (data / "tableA.csv", data / "tableB.csv"), Path(__file__).with_suffix(".yaml")
     run = verl_puer.match(*tables, known=data / "known-0.csv", out=out, config=config, progress=True)
     roles, stages = cast(run.config, ()), {stage["name"]: out / stage["folder"] for stage in run.summary["stages"]}
-    valid = PairList.read(data / "valid.csv", "pairs").labelled(run.view).assign(view=0)
+    valid = read_pairs(data / "valid.csv", "pairs", run.inputs).assign(view=0)
 
     backbone, sample = roles.matcher.backbone, valid.groupby("label").sample(PAIRS_PER_LABEL, random_state=0)
     prompts = list(map(backbone.prompter(matcher_chat, 1024), Pairs([run.view], sample).records()))

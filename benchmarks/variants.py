@@ -20,7 +20,7 @@ from verl_puer.config.load import load_config
 from verl_puer.metrics import Scores
 from verl_puer.tables.align import align
 from verl_puer.tables.graph import SIDES, among, union
-from verl_puer.tables.pairs import PairList
+from verl_puer.tables.load import read_pairs
 from verl_puer.workflow.fitted import Fitted
 from verl_puer.workflow.quality import suspects
 
@@ -43,7 +43,7 @@ class Bench:
         self.gold = union(self.pairs("matches"))
 
     def pairs(self, name):
-        return PairList.read(self.folder / f"{name}.csv", "pairs").labelled(self.view)
+        return read_pairs(self.folder / f"{name}.csv", "pairs", self.inputs)
 
     def run(self, known, overrides=()):
         """Return the fitted run, and the pairs that it accepts."""

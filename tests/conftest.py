@@ -39,6 +39,12 @@ def match(out, left=EXAMPLE.left, right=EXAMPLE.right, known=EXAMPLE.known, over
     return verl_puer.match(left, right, known=known, out=out, overrides=overrides)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_receipts(tmp_path_factory):
+    """Keep what the commands record out of the user's home."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def example_run(tmp_path_factory):
     """A finished run on the bundled example. Tests must not change its folder."""
@@ -71,7 +77,8 @@ def data():
     """The folder of the public benchmarks."""
     folder = Path(os.environ.get("PUER_DATA_DIR", "no-data")).absolute()
     if not (folder / "amazon-google").is_dir():
-        pytest.skip("needs the benchmarks in PUER_DATA_DIR")
+        # In CI, a skip would let the accuracy floors pass unseen.
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the benchmarks in PUER_DATA_DIR")
     return folder
 
 

@@ -127,3 +127,12 @@ def test_benchmark_prints_the_mean_and_spread_of_its_draws(puer, synthetic):
 def test_accuracy_stays_above_its_floor(puer, data, name, pair_f1, table_f1):
     means = pd.DataFrame(map(json.loads, puer("benchmark", name, "--draws", 2, "--json").out.splitlines()))
     assert means["pair F1"].mean() >= pair_f1 and means["table F1"].mean() >= table_f1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "pair_f1", "table_f1"), [("amazon-google", 75.5, 72), ("abt-buy", 95, 94), ("walmart-amazon", 86.5, 85)]
+)
+def test_the_first_draw_stays_above_its_floor(puer, data, name, pair_f1, table_f1):
+    figures = json.loads(puer("benchmark", name, "--draws", 1, "--json").out)
+    assert figures["pair F1"] >= pair_f1 and figures["table F1"] >= table_f1

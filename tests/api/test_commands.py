@@ -83,6 +83,22 @@ def test_predict_writes_matches_and_never_replaces_a_runs_own(puer, tmp_path, ru
     assert "Give the new rows" in puer("predict", run_copy.folder, "--out", out).err
 
 
+def test_predict_replaces_only_its_own_unchanged_file(puer, tmp_path, example_run):
+    def predict(out, *options):
+        return puer("predict", example_run.folder, "--left", tmp_path / "new.csv", "--out", out, *options).status
+
+    (tmp_path / "new.csv").write_text("\n".join(EXAMPLE.left.read_text().splitlines()[:9]))
+    own, copy = tmp_path / "own.csv", tmp_path / "copy.csv"
+    assert [predict(own), predict(own)] == [0, 0]
+    written = own.read_bytes()
+    copy.write_bytes(written)
+    own.write_bytes(written + b"00002,S1,1,checked\n")
+    assert [predict(copy), predict(own), predict(tmp_path, "--force")] == [2, 2, 2]
+    assert own.read_bytes().endswith(b"checked\n")
+    assert predict(own, "--force") == 0 and own.read_bytes() == written
+    assert puer("score", example_run.folder, "--pairs", EXAMPLE.gold, "--out", own).status == 2
+
+
 def test_help_loads_no_numerical_package():
     script = LIGHT.replace('"torch", "verl"', '"numpy", "pandas"')
     done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)

@@ -1,11 +1,14 @@
 """Deduplicating one table."""
 
+import shutil
+
 import pandas as pd
 import pytest
 
 import verl_puer
 from tests.conftest import pairs, read
 from tests.synthetic import duplicates
+from verl_puer.errors import InputError
 
 TASK = duplicates(300)
 
@@ -39,13 +42,26 @@ def test_clusters_are_the_entities(run):
 def test_no_measure_counts_a_mirrored_or_self_pair(run):
     found = run.matches.iloc[:, :2].to_numpy().tolist()
     gold = pd.DataFrame([*found, *(pair[::-1] for pair in found), ["p1", "p1"]])
-    assert run.evaluate(gold=gold).f1 == 1 and run.blocking(gold)["PC"].max() <= 1
+    assert run.evaluate(gold=gold).f1 == 1
+    once = run.blocking(pd.DataFrame(found))
+    assert run.blocking(gold).equals(once) and once["PC"].iloc[-1] == 1
 
 
 def test_a_pair_scores_the_same_from_either_end(run):
     asked = pd.DataFrame([(f"p{a}", f"p{b}") for a in range(12) for b in range(12)])
     scores = run.score(asked)["probability"].to_numpy().reshape(12, 12)
     assert (scores == scores.T).all() and (scores.diagonal() == 1).all()
+
+
+def test_an_answer_that_closes_a_contradictory_chain_is_refused(run, tmp_path):
+    copy = verl_puer.load(shutil.copytree(run.folder, tmp_path / "copy"))
+    (a, b), other = TASK.known.iloc[0], read(run.folder / "unmatched.csv")["id"][0]
+    copy.answer(b, other, "yes")
+    with pytest.raises(InputError, match=f"is said to be no match, but the matches .*'{b}'.* make them one entity"):
+        copy.answer(other, a, "no")
+    copy.answer(b, other, "no")
+    copy.answer(other, a, "no")
+    assert (copy.folder / "answers.jsonl").read_text().count("\n") == 3
 
 
 def test_a_new_row_finds_its_stored_duplicates_and_never_its_own_earlier_version(run):

@@ -6,7 +6,9 @@ import pytest
 
 from tests.conftest import EXAMPLE, HOSTILE, match, pairs, read
 from tests.synthetic import make
+from verl_puer.errors import InputError
 from verl_puer.report import workbook
+from verl_puer.report.records import cards
 
 
 def sheets(path):
@@ -35,6 +37,11 @@ def test_the_workbook_has_both_records_and_every_cell_is_text(hostile_run):
     header, *rows = ([cell.value for cell in row] for row in book["Matches"])
     assert pairs(pd.DataFrame(rows, columns=header)[["left: id", "right: sku"]]) == pairs(hostile_run.matches)
     assert len(book["Unmatched left"]) == 1 + len(read(hostile_run.folder / "unmatched_left.csv"))
+
+
+def test_a_card_for_an_unknown_id_is_an_error_and_no_other_row(example_run):
+    with pytest.raises(InputError, match="'nobody' is not in"):
+        cards(example_run.view, [{"left_id": "nobody", "right_id": example_run.view.right.ids[0]}])
 
 
 def test_a_sheet_that_is_cut_short_says_so(tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """New rows, and explanations."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -48,6 +50,14 @@ def test_rows_that_were_in_the_run_get_the_same_answers_under_any_id(run_copy):
     assert run_copy.predict(EXAMPLE.left, EXAMPLE.right).equals(run_copy.matches)
     renamed = run_copy.predict(left.assign(id=left["id"] + "!"))
     assert renamed.assign(left_id=renamed["left_id"].str[:-1]).equals(run_copy.matches)
+
+
+def test_pairs_scored_as_if_unseen_get_the_probability_that_fitting_gave_them(example_run):
+    judge, stored = example_run._judge, example_run.passes[-1].scores
+    for at in stored.index[stored["probability"].between(0.02, 0.999)][:15]:
+        forgetful = replace(judge, scores=stored.drop(at))
+        again = forgetful.judge(stored.loc[[at], ["left", "right"]])
+        assert again["probability"].item() == pytest.approx(stored.loc[at, "probability"], abs=1e-6)
 
 
 def test_an_edited_row_does_not_compete_with_its_earlier_version(example_run):

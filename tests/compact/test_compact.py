@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, rel_entr
 
 from verl_puer.compact import grpo
+from verl_puer.compact.classifier import Classifier
 from verl_puer.compact.features import compare
 from verl_puer.compact.words import Rates, Words
 from verl_puer.config.core import CompactConfig
@@ -89,3 +90,14 @@ def test_grpo_mends_a_timid_policy_and_moves_the_weights_by_the_formula():
     for entry in history[1:]:
         expected = update_weights(expected, entry["fp"], entry["fn"])
     assert weights == expected != Weights()
+
+
+def test_a_classifier_selects_its_features_by_name():
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame(rng.random((400, 3), np.float32), columns=["a", "b", "c"])
+    classifier = Classifier.fit(features, (features["a"] > 0.5).to_numpy(), np.ones(400), seed=0)
+    expected = classifier.log_odds(features)
+    assert classifier.trees and ((expected > 0) == (features["a"] > 0.5)).mean() > 0.95
+    assert (classifier.log_odds(features.assign(new=np.float32(9)).iloc[:, ::-1]) == expected).all()
+    with pytest.raises(KeyError, match="'b'"):
+        classifier.log_odds(features.drop(columns="b"))

@@ -8,6 +8,8 @@ import pytest
 
 import verl_puer
 from tests.conftest import pairs, read
+from verl_puer.api import fit
+from verl_puer.workflow.folder import ALGORITHM, claim
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*/*.tar.xz"))
 
@@ -19,7 +21,7 @@ def folder(request, tmp_path):
     return tmp_path
 
 
-def test_it_opens_with_its_matches_and_predicts_and_explains_without_changing_them(folder):
+def test_it_opens_with_its_matches_and_predicts_and_explains_without_changing_them(folder, caplog):
     stored = {file: file.read_bytes() for file in folder.glob("*.*") if file.is_file()}
     run = verl_puer.load(folder)
     assert run.matches.to_csv(index=False, lineterminator="\n").encode() == stored[folder / "matches.csv"]
@@ -29,10 +31,21 @@ def test_it_opens_with_its_matches_and_predicts_and_explains_without_changing_th
     row = table[table[id_column] == left_id]
     column = row.columns.drop(id_column)[0]
     edited = row.assign(**{column: row[column] + " x"})
-    assert (left_id, right_id) in pairs(run.predict(edited))
+    assert (left_id, right_id) in pairs(found := run.predict(edited))
+    assert verl_puer.load(folder).predict(edited).equals(found)
+    assert caplog.text.count("its compact models are trained again") == 1
+    assert set(map(frozenset, pairs(run.predict(table)))) == set(map(frozenset, pairs(run.matches)))
     why = run.explain(left_id, right_id)
     assert why.match and why.fields["contribution"].max() > 0
     assert {file: file.read_bytes() for file in stored} == stored
+
+
+@pytest.mark.slow
+def test_a_folder_that_is_in_use_still_explains_and_gains_no_stage(folder, caplog):
+    run, stages = verl_puer.load(folder), set((folder / "stages").iterdir())
+    with claim(folder):
+        assert run.explain(*run.matches.iloc[0, :2]).fields["contribution"].max() > 0
+    assert "the new models are not kept" in caplog.text and set((folder / "stages").iterdir()) == stages
 
 
 @pytest.mark.slow
@@ -43,3 +56,12 @@ def test_a_refit_obeys_its_answers_and_keeps_the_stored_result(folder):
     assert all(((one["left_id"], one["right_id"]) in found) == (one["answer"] == "yes") for one in answers)
     assert len(found & pairs(stored)) > 0.9 * len(stored)
     assert any(read(kept).equals(stored) for kept in folder.glob("earlier/*/matches.csv"))
+
+
+def test_no_stage_of_another_algorithm_is_reused(example_run, tmp_path, monkeypatch):
+    def first_stage():
+        return fit.start_stages(example_run.inputs, tmp_path).done[0]["folder"]
+
+    assert first_stage() == example_run.summary["stages"][0]["folder"]
+    monkeypatch.setattr(fit, "ALGORITHM", ALGORITHM + 1)
+    assert first_stage() != example_run.summary["stages"][0]["folder"]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from verl_puer.config.core import TablesConfig
 from verl_puer.errors import InputError
-from verl_puer.tables.load import load_inputs
+from verl_puer.tables.load import load_inputs, read_table
 from verl_puer.tables.sheet import read_sheet
 
 LEFT = 'id,name,price\n007,"Café ""Zoë"", Köln",12.5\n1e5,Tea house,3\nNA,Bakery,\n'
@@ -90,7 +90,7 @@ def test_a_frames_integers_stay_integers_beside_a_missing_value():
         ({"left": b"\0\1\2\0\0\0\xff"}, "not a text file"),
         ({"left": LEFT + "007,Again,1\n"}, "'007' is repeated, on line 2 and line 5"),
         ({"left": LEFT + ",Nameless,1\n"}, "line 5: the id is blank"),
-        ({"left": LEFT + "9,Tea, coffee,1\n"}, "line 5: 4 cells, but line 1 has 3"),
+        ({"left": LEFT + "9,Tea, coffee,1\n"}, "line 5: 4 cells, but the table has 3 columns"),
         ({"left": LEFT + '9,"Open quote,1\n'}, "line 5: .*quotation marks"),
         ({"left": "id,name\n007,\n1e5,\n"}, "nothing to compare"),
         ({"known": KNOWN + "404,x\n"}, "line 4: the id '404' is not in the left table"),
@@ -129,7 +129,7 @@ def test_any_bytes_give_a_grid_or_our_own_error(tmp_path_factory, content):
     file = tmp_path_factory.getbasetemp() / "fuzzed.csv"
     file.write_bytes(content)
     try:
-        assert len({len(row) for row in read_sheet(file, "table").rows}) == 1
+        assert len({len(row) for row in read_table(file, "table").rows}) == 1
     except InputError as error:
         assert "fuzzed.csv" in str(error)
 

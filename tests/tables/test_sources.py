@@ -1,5 +1,6 @@
 """Workbooks, Parquet, JSON Lines and data frames."""
 
+import gzip
 import json
 import zipfile
 from datetime import date, datetime
@@ -9,11 +10,13 @@ import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
 from verl_puer.errors import InputError
-from verl_puer.tables import excel
+from verl_puer.tables import grid
+from verl_puer.tables.load import read_table
 from verl_puer.tables.sheet import read_sheet
 
 COLUMNS = {
@@ -51,7 +54,39 @@ def written(path, write):
     return path
 
 
+def old_workbook(path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Stock")
+    for number, row in enumerate([ROWS[0], *(list(record.values()) for record in RECORDS)]):
+        for at, cell in enumerate(row):
+            sheet.write(number, at, cell, xlwt.easyxf(num_format_str="D/M/YY" if isinstance(cell, date) else "General"))
+    book.save(path)
+
+
+def packed(path, files):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return path
+
+
+def holding(path, content):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+CSV = "\n".join(map(",".join, ROWS))
+TYPED = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
 SOURCES = {
+    "xls": lambda folder: written(folder / "t.xls", old_workbook),
+    "ods": lambda folder: written(folder / "t.ods", lambda path: pd.DataFrame(COLUMNS).to_excel(path, index=False)),
+    "json array": lambda folder: holding(folder / "t.json", json.dumps(TYPED, indent=2)),
+    "json, wrapped": lambda folder: holding(folder / "t.json", json.dumps({"count": 2, "results": TYPED})),
+    "json arrays": lambda folder: holding(folder / "t.json", json.dumps(ROWS)),
+    "gz": lambda folder: holding(folder / "t.csv.gz", gzip.compress(CSV.encode())),
+    "json.gz": lambda folder: holding(folder / "t.json.GZ", gzip.compress(json.dumps(TYPED).encode())),
+    "zip from a Mac": lambda folder: packed(folder / "t.zip", {"a/": "", "a/t.csv": CSV, "__MACOSX/a/._t.csv": "\0"}),
+    "one of a zip": lambda folder: f"{packed(folder / 't.zip', {'a.csv': 'x', 'b.json': json.dumps(TYPED)})}#b.json",
     "pandas": lambda folder: pd.DataFrame(COLUMNS),
     "pandas, indexed": lambda folder: pd.DataFrame(COLUMNS).astype({"price": "float32"}).set_index("id"),
     "polars": lambda folder: pl.DataFrame(COLUMNS).cast({"price": pl.Float32, "name": pl.Categorical}),
@@ -66,7 +101,7 @@ SOURCES = {
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_every_source_gives_the_same_text(tmp_path, kind):
-    assert read_sheet(SOURCES[kind](tmp_path), "table").rows == ROWS
+    assert read_table(SOURCES[kind](tmp_path), "table").rows == ROWS
 
 
 def test_json_lines_keep_numbers_as_written_and_flatten_objects(tmp_path):
@@ -104,13 +139,36 @@ def test_of_several_tables_in_a_workbook_one_must_be_named(tmp_path):
 def test_a_workbook_past_a_limit_is_refused_unread(tmp_path):
     with zipfile.ZipFile(tmp_path / "big.xlsx", "w") as archive:
         archive.writestr("xl/sharedStrings.xml", "a")
-        archive.infolist()[0].file_size = excel.MAX_EXPANDED_BYTES + 1
+        archive.infolist()[0].file_size = grid.MAX_EXPANDED_BYTES + 1
     with pytest.raises(InputError, match="expands to over 500 MB"):
         read_sheet(tmp_path / "big.xlsx", "table")
     with pytest.raises(InputError, match="expands to over 500 MB"):
         read_sheet(repeated(tmp_path / "repeated.xlsx"), "table")
+    with pytest.raises(InputError, match="Cell limit exceeded"):
+        read_sheet(workbook(tmp_path / "corner.xlsx", Data=[[1], *[[]] * 10_000, {"XFD": 2}]), "table")
     with pytest.raises(InputError, match="more than 1,000 columns"):
         read_sheet(workbook(tmp_path / "far.xlsx", Data=[{"A": 1, "XFD": 2}]), "table")
+
+
+def test_of_several_packed_files_one_must_be_named(tmp_path):
+    with pytest.raises(InputError, match=r"holds: a.csv, b.csv. Name one of them: '.*t\.zip#a.csv'"):
+        read_sheet(packed(tmp_path / "t.zip", {"a.csv": CSV, "b.csv": CSV}), "table")
+
+
+def test_a_compressed_file_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(grid, "MAX_EXPANDED_BYTES", 20)
+    for path in holding(tmp_path / "t.gz", gzip.compress(CSV.encode())), packed(tmp_path / "t.zip", {"t": CSV}):
+        with pytest.raises(InputError, match="expands to over"):
+            read_sheet(path, "table")
+
+
+def test_a_table_away_from_the_corner_keeps_its_row_numbers_and_its_zeros(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["C3"], book.active["D3"], book.active["C5"], book.active["D5"] = "id", "count", 7, 8
+    book.active["C5"].number_format = "000"
+    book.save(tmp_path / "t.xlsx")
+    sheet = read_sheet(tmp_path / "t.xlsx", "table")
+    assert sheet.rows == [["", "", "id", "count"], ["", "", "007", "8"]] and sheet.numbers == [3, 5]
 
 
 @pytest.mark.parametrize(
@@ -120,8 +178,16 @@ def test_a_workbook_past_a_limit_is_refused_unread(tmp_path):
         ("t.parquet", "id,name", "as Parquet"),
         ("t.jsonl", '{"id": 1}\n[1]', "line 2: this is not an object"),
         ("t.jsonl", '{"id": 1', "line 1: .*one JSON object on each line"),
-        ("t.jsonl", r'{"id": "\ud800"}', "line 1"),
+        ("t.jsonl", r'{"id": "\ud800"}', "record 1: half of a surrogate"),
         ("t.jsonl", "", "is empty"),
+        ("t.json", '[{"id": 1},\n{"id" 2}]', "line 2: Expecting ':'"),
+        ("t.json", '[{"id": 1}, 2]', "record 2: this is not an object"),
+        ("t.json", '{"id": {"0": 1}, "name": {"0": "a"}}', "unclear where its records are"),
+        ("t.json", "[" * 5000, "nested too deeply"),
+        ("t.xls", "<html><table></table></html>", "as a workbook"),
+        ("t.ods", "id,name", "as a workbook"),
+        ("t.csv.gz", "id,name", "Not a gzipped file"),
+        ("t.zip", "id,name", "not a zip file"),
     ],
 )
 def test_a_broken_file_is_named(tmp_path, name, content, message):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.synthetic import make
 from verl_puer.tables import Table, View
+from verl_puer.tables.copies import are_copies, first_copies
 from verl_puer.tables.load import load_inputs
 from verl_puer.tables.rivals import NO_RIVAL, Cardinality, best_rival
 from verl_puer.tables.text import texts
@@ -100,3 +101,14 @@ def test_each_pair_is_computed_once(requests):
 )
 def test_a_side_far_behind_the_other_is_not_unique(left, right, name):
     assert Cardinality(left, right).name == name
+
+
+def test_copies_hold_the_same_cells_field_by_field():
+    rows = [("James", "Thomas"), ("Thomas", "James"), ("JAMES", "Thomas "), ("James", ""), ("", "James")]
+    table = Table(list("abcde"), pd.DataFrame(rows, columns=["first", "last"], dtype=object))
+    pairs = pd.DataFrame({"left": [0, 0, 3], "right": [1, 2, 4]})
+    assert first_copies(table).tolist() == [0, 1, 0, 3, 4]
+    assert are_copies(View(table, table, single=True), pairs, None).tolist() == [False, True, False]
+    other = Table(table.ids, table.fields.set_axis(["given", "family"], axis=1).iloc[:, ::-1])
+    alignment = ("first", "given"), ("last", "family")
+    assert are_copies(View(table, other), pairs, alignment).tolist() == [False, True, False]

@@ -14,7 +14,7 @@ from verl_puer.llm.rehearsal import Counting, Rehearsal
 from verl_puer.metrics import Scores
 from verl_puer.roles import Pairs
 from verl_puer.tables.graph import among
-from verl_puer.tables.pairs import PairList
+from verl_puer.tables.load import read_gold
 from verl_puer.workflow.fitted import Fitted
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,7 @@ def cascade(data, tmp_path_factory):
     folder, root = data / "amazon-google", tmp_path_factory.mktemp("cascade")
     config = load_config("llm", ["llm.enrichment.enabled=false", "blocker.encoder=null"])
     inputs = prepare(folder / "tableA.csv", folder / "tableB.csv", folder / "known-0.csv", load_config())
-    gold = PairList.read(folder / "matches.csv", "gold").locate(inputs.view)
+    gold = read_gold(folder / "matches.csv", inputs)
     truth = {str(pair) for pair in Pairs([inputs.view], gold.assign(view=0)).records()}
     gold = gold[~among(gold, inputs.labels)]
 

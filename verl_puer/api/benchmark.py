@@ -17,7 +17,7 @@ from verl_puer.config.load import load_config
 from verl_puer.metrics import Scores, calibration_error
 from verl_puer.processes import in_own_process
 from verl_puer.tables.graph import among
-from verl_puer.tables.pairs import read_gold
+from verl_puer.tables.load import read_gold
 
 PLAUSIBLE = 0.1  # calibration is measured on pairs above this probability
 
@@ -66,7 +66,7 @@ def _run(
 
 def _honesty(run: Run, sample: Sample, truth: Scores) -> dict[str, float]:
     """Compare the run's probabilities and its own estimates with the gold list."""
-    scores, gold = run.passes[-1].scores, read_gold(sample.gold, run.view)
+    scores, gold = run.passes[-1].scores, read_gold(sample.gold, run.inputs)
     scores = scores[(scores["probability"] > PLAUSIBLE) & ~among(scores, run.inputs.labels)]
     figures = {"table F1": 100 * truth.f1, "ECE": calibration_error(scores["probability"], among(scores, gold))}
     for letter, name in ("P", "precision"), ("R", "recall"):

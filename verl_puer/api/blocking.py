@@ -13,8 +13,8 @@ from verl_puer.config.load import load_config
 from verl_puer.errors import InputError
 from verl_puer.metrics import blocking_quality
 from verl_puer.roles import Pairs
-from verl_puer.tables.load import load_inputs
-from verl_puer.tables.pairs import read_gold
+from verl_puer.tables.formulas import to_csv
+from verl_puer.tables.load import load_inputs, read_gold
 from verl_puer.tables.sheet import Source
 from verl_puer.workflow.folder import claim, write_atomically
 
@@ -40,7 +40,7 @@ def block(
     view, blocker = inputs.view, FusedBlocker(settings.blocker, inputs.alignment, settings.seed)
     blocker.check()
     matches = inputs.labels[inputs.labels["label"] == 1]
-    truth = matches if gold is None else read_gold(gold, view)
+    truth = matches if gold is None else read_gold(gold, inputs, settings.tables.encoding)
     if (root / CANDIDATES).exists() and not (root / "stages").is_dir():
         raise InputError(f"{root} already holds a {CANDIDATES} from elsewhere. Choose another folder for the output.")
     with claim(root):
@@ -48,6 +48,6 @@ def block(
         model = stages.fit("blocker", blocker, Pairs([view], matches.assign(view=0, origin="known")), None)
         found = stages.frame("retrieve", lambda: blocker.retrieve(model, view))
         candidates = with_ids(found, view).assign(rank=found["rank"], similarity=found["similarity"].round(DECIMALS))
-        write_atomically(root / CANDIDATES, candidates.to_csv(index=False, lineterminator="\n").encode())
+        write_atomically(root / CANDIDATES, to_csv(candidates))
     sizes = len(view.left), len(view.right)
     return candidates, blocking_quality(found, truth, sizes, settings.blocker)

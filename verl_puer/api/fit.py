@@ -24,7 +24,7 @@ from verl_puer.workers import HERE, Workers
 from verl_puer.workflow.answers import labels_from_answers
 from verl_puer.workflow.cotraining import Workflow, stage_count
 from verl_puer.workflow.fitted import Fitted
-from verl_puer.workflow.folder import LOGS, claim, draft, publish
+from verl_puer.workflow.folder import ALGORITHM, LOGS, claim, draft, publish
 from verl_puer.workflow.prior import NoPrior, Prior
 from verl_puer.workflow.stages import Stages
 from verl_puer.workflow.views import digest, save_inputs
@@ -101,7 +101,7 @@ def fit(
 def start_stages(inputs: Inputs, root: Path, announce: Callable[[str], None] = lambda name: None) -> Stages:
     """Run the first stage, which stores the inputs and makes every later hash depend on them."""
     stages = Stages(root, announce)
-    stages.depend_on([version("verl-puer"), digest(inputs)])
+    stages.depend_on([version("verl-puer"), ALGORITHM, digest(inputs)])
     stages.run("inputs", lambda out: save_inputs(inputs, out))
     return stages
 

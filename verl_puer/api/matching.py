@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from verl_puer.api.consent import record_consent
 from verl_puer.api.fit import prepare, produce
 from verl_puer.api.run import Run
 from verl_puer.config.load import load_config
@@ -51,4 +52,5 @@ def _run(
 ) -> Run:
     settings = load_config(config, overrides)
     produce(prepare(left, right, known, settings), settings, Path(out), progress=shown)
-    return Run.load(out)
+    record_consent(Path(out), settings)
+    return Run.load(out, trust=True)

@@ -10,6 +10,7 @@ from verl_puer.config.core import Config
 from verl_puer.config.load import to_yaml
 from verl_puer.report.page import render_report
 from verl_puer.report.workbook import render_workbook
+from verl_puer.tables.formulas import to_csv
 from verl_puer.tables.graph import SIDES
 from verl_puer.tables.load import Inputs
 from verl_puer.workflow import folder as names
@@ -28,11 +29,10 @@ def write_result(out: Path, inputs: Inputs, config: Config, stages: Stages, pass
     summary = summarise(inputs, config, stages, passes, fitted)
     summary["counts"]["clusters"] = clusters["cluster_id"].nunique()
 
-    matches.drop(columns=SIDES).to_csv(out / names.MATCHES, index=False, lineterminator="\n")
-    clusters.to_csv(out / names.CLUSTERS, index=False, lineterminator="\n")
+    (out / names.MATCHES).write_bytes(to_csv(matches.drop(columns=SIDES)))
+    (out / names.CLUSTERS).write_bytes(to_csv(clusters))
     for name, rows in zip([names.UNMATCHED_SINGLE] if inputs.view.single else names.UNMATCHED, unmatched, strict=True):
-        # With this ending, a cell that holds either of its characters is quoted.
-        rows.to_csv(out / name, index=False, lineterminator="\r\n")
+        (out / name).write_bytes(to_csv(rows))
     (out / names.WORKBOOK).write_bytes(render_workbook(matches, inputs.originals, unmatched, scratch=out.parent))
     (out / names.REPORT).write_bytes(render_report(summary, inputs, matches, fitted.scores).encode())
     (out / names.CONFIG).write_bytes(to_yaml(config).encode())

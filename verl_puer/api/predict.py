@@ -15,7 +15,9 @@ from verl_puer.tables.sheet import Source
 from verl_puer.workflow.judge import Judge
 
 
-def predict(judge: Judge, inputs: Inputs, left: Source | None, right: Source | None) -> pd.DataFrame:
+def predict(
+    judge: Judge, inputs: Inputs, left: Source | None, right: Source | None, encoding: str | None
+) -> pd.DataFrame:
     """Return the matches between these tables, as in `matches.csv`. A side that is left out is the run's own."""
     view, fitted = inputs.view, judge.passes[-1].fitted
     if left is None and right is None:
@@ -25,7 +27,7 @@ def predict(judge: Judge, inputs: Inputs, left: Source | None, right: Source | N
     sources = (right if left is None else left, None) if view.single else (left, right)
     given = {
         side: Arrivals.read(
-            read_table(source, f"new {SIDES[side]} rows"),
+            read_table(source, f"new {SIDES[side]} rows", encoding, expected=view.tables[side].columns),
             view.tables[side],
             inputs.id_columns[side],
             single=view.single,

@@ -87,6 +87,7 @@ def summarise(inputs: Inputs, config: Config, stages: Stages, passes: list[Path]
             | {"assumes": ASSUMPTIONS["precision"]},
             "recall": asdict(estimate_recall(found, len(known))) | {"assumes": ASSUMPTIONS["recall"]},
         },
+        "notes": inputs.notes,
         "suspect_known_pairs": listed(doubtful),
         "missed_known_pairs": listed(missed),
         "decisions": {

@@ -34,9 +34,9 @@ class Review:
 
     def refit(self) -> None:
         # Another command may have written a newer result in the folder.
-        self.run = Run.load(self.run.folder).refit(progress=True)
+        self.run = Run.load(self.run.folder, trust=self.run.trusted).refit(progress=True)
 
 
-def review_server(folder: str | os.PathLike[str], port: int = 0) -> ReviewServer:
+def review_server(folder: str | os.PathLike[str], port: int = 0, *, trust: bool = False) -> ReviewServer:
     """Return a server of the review page, listening on loopback. Port 0 takes any free one."""
-    return ReviewServer(Review(Run.load(folder)), port)
+    return ReviewServer(Review(Run.load(folder, trust=trust)), port)

@@ -10,8 +10,9 @@ from threadpoolctl import threadpool_info
 from verl_puer.roles import Floats, Rows
 from verl_puer.tables import View
 from verl_puer.tables.align import Alignment, main_columns
+from verl_puer.tables.copies import first_copies
 from verl_puer.tables.graph import SIDES, look_up, no_pairs, union
-from verl_puer.tables.text import first_copies, texts, words
+from verl_puer.tables.text import texts, words
 from verl_puer.tables.vectors import Vocabulary, hash_terms, pair_dots, term_matrix, unit_rows
 from verl_puer.workers import HERE, Workers
 

@@ -6,16 +6,14 @@ import threading
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import verl_puer
 from verl_puer.cli import printing
+from verl_puer.cli.output import check_output, write_output
 from verl_puer.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 app = typer.Typer(
     help="Find every matching pair of two tables, from a few pairs known to match.",
@@ -34,8 +32,10 @@ NodeOption = Annotated[
     str | None,
     typer.Option("--node", help="With --dry-run, plan for these GPUs and GiB each: 4x40, or 4x40,host=256,disk=500."),
 ]
-CsvFile = Annotated[Path, typer.Option(help="The CSV file to write.")]
-KINDS = "CSV, TSV, XLSX, Parquet or JSON Lines"
+OutFile = Annotated[Path, typer.Option(help="The file to write: CSV, or Parquet if it ends in .parquet.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace --out, even if this command did not write it.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Use the programs and servers that someone else's run names.")]
+KINDS = "CSV, a workbook, Parquet or JSON, also as .gz or .zip"
 
 
 @app.command()
@@ -78,14 +78,16 @@ def dedupe(
 @app.command()
 def predict(
     folder: RunFolder,
-    out: CsvFile,
+    out: OutFile,
     left: Annotated[Path | None, typer.Option(help="New left rows. Default: the run's left table.")] = None,
     right: Annotated[Path | None, typer.Option(help="New right rows. Default: the run's right table.")] = None,
+    force: Force = False,
+    trust: Trust = False,
 ) -> None:
     """Match new rows with a finished run's models, with no training."""
-    _check_out(out, "predict", "left_id,right_id,probability,source")
-    matches = verl_puer.load(folder).predict(left, right)
-    _write(matches, out)
+    check_output(out, "predict", force=force)
+    matches = verl_puer.load(folder, trust=trust).predict(left, right)
+    write_output(matches, out, "predict", force=force)
     print(f"Found {len(matches):,} matches. Wrote {out}.")
 
 
@@ -93,20 +95,22 @@ def predict(
 def score(
     folder: RunFolder,
     pairs: Annotated[Path, typer.Option(help="The pairs to judge: the left id, then the right id.")],
-    out: CsvFile,
+    out: OutFile,
+    force: Force = False,
+    trust: Trust = False,
 ) -> None:
     """Judge given pairs with a finished run, whether or not its Blocker found them."""
-    _check_out(out, "score", "left_id,right_id,probability,match")
-    scores = verl_puer.load(folder).score(pairs)
-    _write(scores, out)
+    check_output(out, "score", force=force)
+    scores = verl_puer.load(folder, trust=trust).score(pairs)
+    write_output(scores, out, "score", force=force)
     print(f"{scores['match'].sum():,} of {len(scores):,} pairs match. Wrote {out}.")
 
 
 # An id may start with a hyphen.
 @app.command(context_settings={"ignore_unknown_options": True})
-def explain(folder: RunFolder, left_id: str, right_id: str) -> None:
+def explain(folder: RunFolder, left_id: str, right_id: str, trust: Trust = False) -> None:
     """Say why a pair matched or did not: each field's contribution, and the pair's rivals."""
-    printing.explanation(verl_puer.load(folder).explain(left_id, right_id))
+    printing.explanation(verl_puer.load(folder, trust=trust).explain(left_id, right_id))
 
 
 @app.command()
@@ -115,13 +119,14 @@ def review(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. Default: any free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal.")] = True,
     refit: Annotated[bool, typer.Option("--refit", help="Refit on the saved answers, and serve nothing.")] = False,
+    trust: Trust = False,
 ) -> None:
     """Answer the pairs that would teach the most in a local web page, and refit."""
     from verl_puer.api.review import review_server
 
     if refit:
-        return printing.summary(verl_puer.load(folder).refit(progress=True).summary, folder)
-    with review_server(folder, port) as server, suppress(KeyboardInterrupt):
+        return printing.summary(verl_puer.load(folder, trust=trust).refit(progress=True).summary, folder)
+    with review_server(folder, port, trust=trust) as server, suppress(KeyboardInterrupt):
         print(f"Review at {server.url}\nEach answer is saved at once. Stop with Ctrl-C.", flush=True)
         if browser and sys.stdout.isatty():
             # A text browser would not return until it had the page.
@@ -190,18 +195,3 @@ def _rehearse(
     from verl_puer.api.dry_run import rehearse
 
     print(rehearse(left, right, known=known, out=out, config=config, overrides=settings or [], node=node))
-
-
-def _check_out(out: Path, command: str, header: str) -> None:
-    """Only a command's own earlier output is replaced. A run's matches.csv has the same header as some."""
-    if out.exists():
-        of_a_run = out.name == "matches.csv" and out.with_name("summary.json").exists()
-        if of_a_run or out.is_dir() or not out.read_bytes().startswith(f"{header}\n".encode()):
-            raise InputError(f"{out} exists, and is not an earlier output of `puer {command}`. Choose another --out.")
-
-
-def _write(rows: "pd.DataFrame", out: Path) -> None:
-    from verl_puer.workflow.folder import write_atomically
-
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(out, rows.to_csv(index=False, lineterminator="\n").encode())

@@ -6,6 +6,7 @@ from typing import Self
 
 import lightgbm
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
@@ -33,6 +34,7 @@ TREE_SETTINGS = {
 class Classifier:
     """Holds only JSON values, so that loading one runs no code."""
 
+    names: list[str]  # of the features
     centre: list[float]
     scale: list[float]
     coefficients: list[float]
@@ -40,7 +42,9 @@ class Classifier:
     trees: str | None
 
     @classmethod
-    def fit(cls, features: Matrix, labels: NDArray[np.bool_], weights: Floats, seed: int) -> Self:
+    def fit(cls, named: pd.DataFrame, labels: NDArray[np.bool_], weights: Floats, seed: int) -> Self:
+        names = list(named.columns)
+        features = _in_order(named, names)
         present = np.ma.masked_invalid(features)
         centre, scale = present.mean(axis=0).filled(0), np.maximum(present.std(axis=0).filled(0), 0.05)
         plenty = labels.sum() >= MIN_MATCHES_FOR_TREES
@@ -50,9 +54,11 @@ class Classifier:
         if plenty:
             data = lightgbm.Dataset(features, labels, weight=weights)
             trees = lightgbm.train({**TREE_SETTINGS, "seed": seed}, data, TREES).model_to_string()
-        return cls(centre.tolist(), scale.tolist(), linear.coef_[0].tolist(), float(linear.intercept_[0]), trees)
+        coefficients, intercept = linear.coef_[0].tolist(), float(linear.intercept_[0])
+        return cls(names, centre.tolist(), scale.tolist(), coefficients, intercept, trees)
 
-    def log_odds(self, features: Matrix) -> Floats:
+    def log_odds(self, named: pd.DataFrame) -> Floats:
+        features = _in_order(named, self.names)
         # einsum sums each row in one order, where BLAS would round it by its place in the batch.
         standard = _standardise(features, np.array(self.centre), np.array(self.scale))
         linear = np.einsum("ij,j->i", standard, self.coefficients) + self.intercept
@@ -63,6 +69,11 @@ class Classifier:
     @cached_property
     def _booster(self) -> lightgbm.Booster:
         return lightgbm.Booster(model_str=self.trees)
+
+
+def _in_order(named: pd.DataFrame, names: list[str]) -> Matrix:
+    """Select features by name, so that one which is added or moved cannot change a saved model's answers."""
+    return np.ascontiguousarray(named[names].to_numpy())
 
 
 def _standardise(features: Matrix, centre: Floats, scale: Floats) -> Matrix:

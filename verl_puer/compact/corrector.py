@@ -55,17 +55,20 @@ class _Points:
 class _Space:
     alignment: Alignment
     vocabulary: Vocabulary
+    names: list[str]  # of the features
     scales: list[list[list[float]]]  # for the evidence and for the features: mean, deviation and share missing
 
     @classmethod
     def fit(cls, view: View, pairs: pd.DataFrame, alignment: Alignment) -> Self:
         plausible = pairs[pairs["probability"] >= min(PLAUSIBLE, pairs["probability"].max())].head(CHUNK)
-        parts = map(np.ma.masked_invalid, cls(alignment, Vocabulary.fit(view), [])._raw(view, plausible))
+        vocabulary = Vocabulary.fit(view)
+        names = list(compare(view, plausible.head(1), vocabulary, alignment).columns)
+        parts = map(np.ma.masked_invalid, cls(alignment, vocabulary, names, [])._raw(view, plausible))
         scales = [
             [part.mean(axis=0).filled(0), part.std(axis=0).filled(0).clip(0.05), np.ma.getmaskarray(part).mean(axis=0)]
             for part in parts
         ]
-        return cls(alignment, Vocabulary.fit(view), [np.array(scale).tolist() for scale in scales])
+        return cls(alignment, vocabulary, names, [np.array(scale).tolist() for scale in scales])
 
     def points(self, view: View, pairs: pd.DataFrame) -> _Points:
         evidence, features = (
@@ -84,7 +87,7 @@ class _Space:
         chances = pairs[["left_chance", "right_chance"]].to_numpy().clip(0)
         behind = chances > pairs[["calibrated"]].to_numpy()
         evidence = np.c_[own, np.tanh((score - rivals) / 2), rivals.clip(-6, 6), chances, behind]
-        return evidence, compare(view, pairs, self.vocabulary, self.alignment).to_numpy(float)
+        return evidence, compare(view, pairs, self.vocabulary, self.alignment)[self.names].to_numpy(float)
 
 
 @dataclass(frozen=True)
@@ -103,8 +106,8 @@ class CompactCorrector(Remembering):
             weights = _weights(points.covariance(points), answered)
         words = [part.tolist() for part in (points.words.data, points.words.indices, points.words.indptr)]
         dense = [part.tolist() for part in (points.log_odds, points.evidence, points.features)]
-        state = {"scales": space.scales, "weights": weights.tolist(), "dense": dense, "words": words}
-        (out / STATE).write_text(json.dumps(state))
+        state = {"names": space.names, "scales": space.scales, "weights": weights.tolist(), "dense": dense}
+        (out / STATE).write_text(json.dumps(state | {"words": words}))
         space.vocabulary.save(out)
         return out
 
@@ -151,7 +154,8 @@ class CompactCorrector(Remembering):
         words = csr_matrix(tuple(state["words"]), (len(state["weights"]), 2 * DIMENSIONS), np.float32)
         log_odds, evidence, features = map(np.array, state["dense"])
         points = _Points(log_odds, evidence, features, words)
-        return _Space(self.alignment, Vocabulary.load(model), state["scales"]), points, np.array(state["weights"])
+        space = _Space(self.alignment, Vocabulary.load(model), state["names"], state["scales"])
+        return space, points, np.array(state["weights"])
 
 
 def _weights(covariance: Floats, answered: pd.DataFrame) -> Floats:

@@ -52,15 +52,15 @@ class _Comparison:
             "main", self.unexplained(self.main), self.numbers(self.main), found_codes(self.view, self.rows, self.main)
         )
         yield from _named("record", found_codes(self.view, self.rows, self.whole), near_codes(self.view, self.rows))
-        for at, (left, right) in enumerate(self.alignment):
-            columns = (left,), (right,)
-            yield from _named(f"column{at}", self.spelling(columns))
+        for left, right in self.alignment:
+            columns, field = ((left,), (right,)), f"{left!r}={right!r}"
+            yield from _named(field, self.spelling(columns))
             values = self.tables[0].numbers(left), self.tables[1].numbers(right)
             if values[0] is not None and values[1] is not None:
-                yield f"column{at}: difference", relative_difference(values[0][self.rows[0]], values[1][self.rows[1]])
+                yield f"{field}: difference", relative_difference(values[0][self.rows[0]], values[1][self.rows[1]])
             else:
                 parts = self.overlap(columns, "grams"), self.overlap(columns, "words"), self.found_anywhere(columns)
-                yield from _named(f"column{at}", *parts)
+                yield from _named(field, *parts)
 
     def terms(self, side: int, columns: Columns, kind: str) -> csr_matrix:
         if (key := (side, columns, kind)) not in self.taken:

@@ -36,14 +36,17 @@ class _Model:
     rates: list[Rates]
     classifiers: list[Classifier]
 
-    def features(self, view: View, pairs: pd.DataFrame, folds: Rows) -> Matrix:
-        compared = view.remember_pairs(
-            ("compared", self.vocabulary.digest, self.alignment),
-            pairs,
-            lambda new: compare(view, new, self.vocabulary, self.alignment).to_numpy(),
-        )
+    def features(self, view: View, pairs: pd.DataFrame, folds: Rows) -> pd.DataFrame:
+        def compute(new: pd.DataFrame) -> Matrix:
+            features = compare(view, new, self.vocabulary, self.alignment)
+            names[:] = features.columns
+            return features.to_numpy()
+
+        names: list[str] = view.remember(("compared names", self.alignment), list)
+        compared = view.remember_pairs(("compared", self.vocabulary.digest, self.alignment), pairs, compute)
         learned = Words.of(view, pairs, self.alignment).features(self.rates, folds, self.vocabulary)
-        return np.hstack([compared, np.array(list(learned.values()), np.float32).T])
+        values = np.hstack([compared, np.array(list(learned.values()), np.float32).T])
+        return pd.DataFrame(values, columns=pd.Index([*names, *learned], object), copy=False)
 
     def log_odds(self, chunk: tuple[View, pd.DataFrame]) -> Floats:
         folds = _folds(chunk[0].left)[chunk[1]["left"].to_numpy()] % len(self.classifiers)
@@ -82,7 +85,7 @@ class CompactMatcher(Remembering):
         model = _Model(self.alignment, vocabulary, list(map(Rates, counts)), [])
         groups = examples.by_view()
         parts = [model.features(shown, pairs, folds[rows] % len(counts)) for shown, rows, pairs in groups]
-        features = np.vstack(parts)[np.argsort(np.concatenate([rows for _, rows, _ in groups]))]
+        features = pd.concat(parts).iloc[np.argsort(np.concatenate([rows for _, rows, _ in groups]))]
         weights = example_weights(frame)
         weights[~labels] *= weights[labels].sum() / weights[~labels].sum() / MATCH_WEIGHT
         # At this size more threads only spin, and they would make the rounding depend on the machine.

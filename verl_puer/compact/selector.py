@@ -21,6 +21,12 @@ from verl_puer.tables.rivals import UNIQUE_SHARE
 STATE = "selector.json"
 # A rival this weak is no rival at all.
 WEAKEST_RIVAL = -8
+FEATURES = [
+    "intercept",
+    "score",
+    *(f"{side} rival: {name}" for side in ("left", "right") for name in ("lead", "behind by", "ahead by")),
+    "second opinion",
+]
 
 
 @dataclass(frozen=True)
@@ -41,13 +47,14 @@ class CompactSelector:
         policy, weights, history = train_by_grpo(
             _cold_start(training), _lists(training), _lists(validation), weights, self.config, self.reward, self.seed
         )
-        state = {"policy": policy.tolist(), "weights": asdict(weights), "history": history}
+        named = dict(zip(FEATURES, policy.tolist(), strict=True))
+        state = {"policy": named, "weights": asdict(weights), "history": history}
         (out / STATE).write_text(json.dumps(state, indent=1))
         return out
 
     def predict(self, model: Path, items: Pairs) -> Floats:
         policy = json.loads((model / STATE).read_text())["policy"]
-        return expit(np.einsum("ij,j->i", _features(items.frame, "similarity"), policy))
+        return expit(np.einsum("ij,j->i", _features(items.frame, "similarity"), [policy[name] for name in FEATURES]))
 
     def weights(self, model: Path) -> Weights:
         return Weights(**json.loads((model / STATE).read_text())["weights"])

@@ -11,9 +11,13 @@ from verl_puer.config.reward import RewardConfig
 class TablesConfig:
     left_id: str | None = None  # the id columns; null finds them through the known pairs
     right_id: str | None = None
+    left_header: int | None = None  # the lines that the headers are on, or 0 for none; null finds them
+    right_header: int | None = None
+    encoding: str | None = None  # of the text files that are not in Unicode, such as cp1250; null detects it
     align: list[str] | None = None  # the columns to compare, each as left=right; null finds them
     ignore: list[str] = field(default_factory=list)  # columns of either table that are no evidence
     keep: list[str] = field(default_factory=list)  # columns to compare although they are constant or count up
+    check_known: bool = True  # refuse known matches that look no more alike than random pairs
 
 
 @dataclass

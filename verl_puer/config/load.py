@@ -4,8 +4,8 @@ import csv
 import difflib
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
@@ -15,7 +15,6 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from verl_puer.config.core import Config
-from verl_puer.config.llm import PromptsConfig
 from verl_puer.config.ranges import check_ranges
 from verl_puer.errors import ConfigError
 
@@ -51,8 +50,31 @@ def load_config(source: str | os.PathLike[str] = "compact", overrides: Sequence[
 
 def to_yaml(config: Config) -> str:
     """Return every setting, in a form that `load_config` reads back."""
-    prompts = PromptsConfig(**{name: _literal(text) for name, text in asdict(config.llm.prompts).items()})
-    return OmegaConf.to_yaml(OmegaConf.structured(replace(config, llm=replace(config.llm, prompts=prompts))))
+    return OmegaConf.to_yaml(_with_text(asdict(config), _literal))
+
+
+def load_saved_config(path: Path) -> Config:
+    """Return the settings of a run folder. It may be someone else's, so it can read no other file and no variable."""
+
+    def without_references(text: str) -> str:
+        return re.sub(r"(?<!\\)((?:\\\\)*)\$\{", r"\1\\${", text)
+
+    try:
+        saved = _with_text(OmegaConf.to_container(OmegaConf.load(path)), without_references)
+        config = cast(Config, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), saved)))
+    except (OmegaConfBaseException, yaml.YAMLError) as error:
+        raise ConfigError(f"{path}: {str(error).splitlines()[0]}") from error
+    check_ranges(config)
+    return config
+
+
+def _with_text(value: Any, change: Callable[[str], str]) -> Any:
+    """Return nested settings with every string changed."""
+    if isinstance(value, dict):
+        return {key: _with_text(inner, change) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_with_text(inner, change) for inner in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _literal(text: str) -> str:
@@ -73,9 +95,9 @@ def _override(text: str) -> DictConfig:
         return OmegaConf.from_dotlist([f"{key}={value}"])
     # A column's name is text, even if YAML would read `no`, `010` or `#` as something else.
     if name not in ("align", "ignore", "keep"):
-        return OmegaConf.create({section: {name: value}})
+        return OmegaConf.create({section: {name: _literal(value)}})
     listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
-    names = [cell.strip() for row in csv.reader([listed], skipinitialspace=True) for cell in row]
+    names = [_literal(cell.strip()) for row in csv.reader([listed], skipinitialspace=True) for cell in row]
     return OmegaConf.create({section: {name: names}})
 
 

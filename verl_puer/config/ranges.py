@@ -30,7 +30,8 @@ _RANGES: list[tuple[str, Callable[[Any], object], str]] = [
     (
         "0 or more",
         lambda value: 0 <= value < math.inf,
-        "seed blocker.reverse_neighbors blocker.epochs blocker.max_confirmed workflow.warmup_rounds "
+        "seed tables.left_header tables.right_header "
+        "blocker.reverse_neighbors blocker.epochs blocker.max_confirmed workflow.warmup_rounds "
         "workflow.window_step workflow.max_confirmed workflow.empty_lists compact.iterations compact.kl_coefficient",
     ),
     (
@@ -58,6 +59,10 @@ def check_ranges(config: Config) -> None:
             value = attrgetter(key)(config)
             if value is not None and not valid(value):
                 raise ConfigError(f"{key} must be {wanted}, not {value!r}.")
+    try:
+        b"a".decode(config.tables.encoding or "utf-8", "ignore")
+    except (LookupError, ValueError) as error:
+        raise ConfigError(f"tables.encoding: {error}. Give a name such as cp1250, gbk or shift_jis.") from error
     if config.decision.cutoff and config.decision.min_precision:
         raise ConfigError("decision.cutoff and decision.min_precision both set the cut-off. Keep one of them.")
     if not (config.workflow.matcher or config.workflow.selector):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from verl_puer.errors import InputError
 from verl_puer.tables import Table, View
 from verl_puer.tables.load import Inputs
 
@@ -27,7 +28,9 @@ def cards(view: View, pairs: Iterable[dict[str, Any]], characters: int = 2000) -
     """Add both records, as `left` and `right`, to pairs that have a `left_id` and a `right_id`."""
 
     def record(table: Table, id_: str) -> list[list[str]]:
-        cells = table.record(table.row_of(id_) or 0).items()
+        if (row := table.row_of(id_)) is None:
+            raise InputError(f"The id {id_!r} is not in the run's tables.")
+        cells = table.record(row).items()
         return [[name, cell[:characters] + "…" * (len(cell) > characters)] for name, cell in cells]
 
     return [

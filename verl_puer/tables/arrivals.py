@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from verl_puer.errors import InputError
 from verl_puer.tables.columns import cleaned
-from verl_puer.tables.formats import detect, respell
+from verl_puer.tables.formats import DATES, NUMBERS, detect, respell
 from verl_puer.tables.grid import Sheet
 from verl_puer.tables.ids import ROW_NUMBER, column_ids
+from verl_puer.tables.serial_dates import as_dates, as_days
 from verl_puer.tables.table import Table
 from verl_puer.tables.text import fingerprints, texts
 
@@ -30,11 +31,11 @@ class Arrivals:
         numbered = id_column == ROW_NUMBER and ROW_NUMBER not in sheet.header
         namesakes = [stored.row_of(id_) for id_ in table.ids]
         columns = [(texts(table, (name,)), texts(stored, (name,))) for name in stored.columns]
-        # The stored rows are sorted by their fingerprints.
-        starts, ends = (fingerprints(stored).searchsorted(fingerprints(table), side) for side in ("left", "right"))
+        order = stored.remember("by fingerprint", lambda: fingerprints(stored).argsort(kind="stable"))
+        starts, ends = (fingerprints(stored).searchsorted(fingerprints(table), end, order) for end in ("left", "right"))
 
         def place(row: int) -> int:
-            twins = range(0) if single else range(starts[row], ends[row])
+            twins = [] if single else order[starts[row] : ends[row]].tolist()
             for other in chain([namesakes[row]], twins):
                 if other is not None and all(own[row] == theirs[other] for own, theirs in columns):
                     return other
@@ -69,5 +70,6 @@ def _like(sheet: Sheet, stored: Table, id_column: str) -> Table:
     for name in stored.columns:
         at, usual = header.index(find(name)), stored.format(name)
         cells = cleaned([row[at] for row in sheet.rows[1:]])
+        cells = as_dates(cells) if usual in DATES else as_days(cells) if usual in NUMBERS else cells
         columns[name] = respell(cells, detect(cells, usual), usual)
     return stored.like(ids, columns)

@@ -2,19 +2,22 @@
 
 import csv
 import io
-from collections import Counter
-from itertools import islice
 
 from verl_puer.errors import InputError
-from verl_puer.tables.grid import MAX_CELL_CHARACTERS, SAMPLE_ROWS, Sheet, is_blank
+from verl_puer.tables.grid import MAX_CELL_CHARACTERS, Sheet, is_blank
 
-DELIMITERS = ",;\t|"
-SAMPLE_CHARACTERS = 100_000
+DELIMITERS = [",", ";", "\t", "|"]
+SAMPLE_CHARACTERS = 20_000
 
 
 def read_delimited(text: str, name: str) -> Sheet:
+    from clevercsv import Detector
+
+    if "\0" in text:
+        raise InputError(f"{name} is not a text file, or is UTF-16 with no byte-order mark. Save it as CSV in UTF-8.")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    delimiter = max(DELIMITERS, key=lambda candidate: _regularity(text, candidate))
+    dialect = Detector().detect(text[:SAMPLE_CHARACTERS], delimiters=DELIMITERS)
+    delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, lines, line = [], [], 1
     try:
@@ -24,15 +27,7 @@ def read_delimited(text: str, name: str) -> Sheet:
                 lines.append(line)
             line = reader.line_num + 1
     except csv.Error as error:
-        fix = 'Check its quotation marks: a quoted cell writes each " inside it as "".'
-        raise InputError(
-            f"{name}, line {line}: {error}. {'Shorten the cell. ' * ('limit' in str(error))}{fix}"
-        ) from error
-    return Sheet.below_title(name, rows, lines, "line", f"Put quotation marks around a cell that holds {delimiter!r}.")
-
-
-def _regularity(text: str, delimiter: str) -> tuple[int, int]:
-    """Return how many of the first rows this delimiter splits to one width, and that width."""
-    reader = csv.reader(io.StringIO(text[:SAMPLE_CHARACTERS], newline=""), delimiter=delimiter)
-    widths = [len(row) for row in islice(reader, SAMPLE_ROWS) if len(row) > 1]
-    return max(((count, width) for width, count in Counter(widths).items()), default=(0, 0))
+        misquoted = 'Check its quotation marks: a quoted cell writes each " inside it as "".'
+        fix = f"Shorten the cell. {misquoted}" if "limit" in str(error) else misquoted
+        raise InputError(f"{name}, line {line}: {error}. {fix}") from error
+    return Sheet(name, rows, lines, delimiter=delimiter)

@@ -1,6 +1,7 @@
 """A grid of text, whichever kind of file it came from, and the limits on its size."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Self
 
 from verl_puer.errors import InputError
@@ -8,35 +9,21 @@ from verl_puer.errors import InputError
 MAX_CELL_CHARACTERS = 10_000_000
 MAX_COLUMNS = 1000
 MAX_CELLS = 100_000_000  # blank ones included, since a small file can stand for a great many
-SAMPLE_ROWS = 200
+MAX_EXPANDED_BYTES = 500_000_000  # of a workbook or a compressed file
+QUOTED_CHARACTERS = 40
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Rows of equal width. The first is the header, if there is one."""
+    """The rows that are not blank, and where each one is in its source."""
 
     name: str
     rows: list[list[str]]
     numbers: list[int]
     unit: str = "line"
     headed: bool = False  # the first row is surely a header
-
-    @classmethod
-    def below_title(cls, name: str, rows: list[list[str]], numbers: list[int], unit: str, fix: str) -> Self:
-        """Make a sheet of rows as a person laid them out. `fix` says how to mend a row that is too long."""
-        if not rows:
-            raise InputError(f"{name} is empty. It needs a header and at least one row.")
-        start = _header_row(rows)
-        rows, numbers, width = rows[start:], numbers[start:], len(rows[start])
-        check_size(name, width, len(rows))
-        for row, number in zip(rows, numbers, strict=True):
-            if len(row) != width:
-                if filled(row[width:]):
-                    raise InputError(
-                        f"{name}, {unit} {number}: {len(row)} cells, but {unit} {numbers[0]} has {width}. {fix}"
-                    )
-                row[:] = row[:width] + [""] * (width - len(row))
-        return cls(name, rows, numbers, unit)
+    delimiter: str | None = None  # of a text file
+    notes: tuple[str, ...] = ()  # what the user should know of how it was read
 
     @property
     def header(self) -> list[str]:
@@ -48,10 +35,42 @@ class Sheet:
         ]
 
     def place(self, row: int) -> str:
-        """Say where a row is, for an error message."""
+        """Say where a row is, for a message."""
         return f"{self.unit} {self.numbers[row]}"
 
+    def quote(self, row: int) -> str:
+        """Say where a row is, and how it starts."""
+        text = ", ".join(filter(str.strip, self.rows[row]))
+        return f"{self.place(row)} ({text[:QUOTED_CHARACTERS] + '…' * (len(text) > QUOTED_CHARACTERS)!r})"
+
+    def noting(self, note: str) -> Self:
+        return replace(self, notes=(*self.notes, note))
+
+    def without(self, rows: Collection[int], kind: str) -> Self:
+        """Drop rows that are no records, with a note that they were skipped as `kind`."""
+        if not rows:
+            return self
+        dropped = set(rows)
+        kept = [at for at in range(len(self.rows)) if at not in dropped]
+        others = f" and {len(dropped) - 1} more" if len(dropped) > 1 else ""
+        sheet = self.noting(f"skipped {self.quote(min(dropped))}{others} as {kind}")
+        return replace(sheet, rows=[self.rows[at] for at in kept], numbers=[self.numbers[at] for at in kept])
+
+    def squared(self) -> Self:
+        """Give every row the width of the first."""
+        width = len(self.rows[0])
+        check_size(self.name, width, len(self.rows))
+        for at, row in enumerate(self.rows):
+            if len(row) > width and filled(row[width:]):
+                raise InputError(
+                    f"{self.name}, {self.place(at)}: {len(row)} cells, but the table has {width} columns. "
+                    f"Put quotation marks around a cell that holds {self.delimiter!r}."
+                )
+        return replace(self, rows=[row if len(row) == width else (row + [""] * width)[:width] for row in self.rows])
+
     def check_cells(self) -> None:
+        if not self.rows:
+            raise InputError(f"{self.name} is empty. It needs at least one row.")
         for at, row in enumerate(self.rows):
             if max(map(len, row), default=0) > MAX_CELL_CHARACTERS:
                 raise InputError(
@@ -66,16 +85,14 @@ def check_size(name: str, width: int, rows: int) -> None:
         raise InputError(f"{name} spans more than {MAX_CELLS:,} cells. Drop the columns or rows that are not needed.")
 
 
+def check_expanded(name: str, size: int) -> None:
+    if size > MAX_EXPANDED_BYTES:
+        raise InputError(f"{name} expands to over {MAX_EXPANDED_BYTES // 10**6} MB. Give it as plain CSV or Parquet.")
+
+
 def filled(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
 def is_blank(row: list[str]) -> bool:
     return not any(map(str.strip, row))
-
-
-def _header_row(rows: list[list[str]]) -> int:
-    """Skip a title above the header: it fills one cell, or under half of the table's width."""
-    sample = rows[:SAMPLE_ROWS]
-    widest = max(map(filled, sample))
-    return next(at for at, row in enumerate(sample) if filled(row) >= max(min(2, widest), (widest + 1) // 2))

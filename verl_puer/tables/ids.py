@@ -2,10 +2,14 @@
 
 from itertools import product
 from statistics import fmean
+from typing import NamedTuple
 
 from verl_puer.errors import InputError
+from verl_puer.tables.columns import name_words
 from verl_puer.tables.grid import Sheet
+from verl_puer.tables.pair_columns import ID_WORDS
 from verl_puer.tables.pairs import PairList
+from verl_puer.tables.table import plain_id
 from verl_puer.tables.text import grams, normalise
 
 ROW_NUMBER = "(row number)"
@@ -13,6 +17,17 @@ SETTINGS = "tables.left_id", "tables.right_id"
 PROBES = 50
 # One way of counting rows beats another, or beats chance, if it makes the known pairs this many times as alike.
 CLEARLY = 1.5
+
+
+class _Merit(NamedTuple):
+    """What speaks for a column as the one with the ids, the weightiest first."""
+
+    ids_found: int
+    ids_nearly_found: int
+    named_by_the_pairs: bool
+    is_called_id: bool
+    has_an_id_word: bool
+    distinct_cells: int
 
 
 def id_column(sheet: Sheet, chosen: str | None, pairs: PairList, sides: tuple[int, ...]) -> str:
@@ -26,16 +41,20 @@ def id_column(sheet: Sheet, chosen: str | None, pairs: PairList, sides: tuple[in
     # A spreadsheet may have dropped their zeros, and the other side's ids count so that swapped columns are named.
     loose = [{id_.lstrip("0") for id_ in ids} for ids in (own, other)]
 
-    def merit(name: str) -> tuple[int, int, bool, int]:
-        at = names.index(name)
-        cells = {row[at].strip() for row in sheet.rows[1:]} - {""}
-        if found := len(cells & own):
-            return found, 0, name.lower() == "id", len(cells)
-        return 0, max(sum(cell.lstrip("0") in ids for cell in cells) for ids in loose), name.lower() == "id", len(cells)
+    pair_names = [name_words(pairs.sheet.rows[0][side]) for side in sides]
+
+    def merit(name: str) -> _Merit:
+        at, words = names.index(name), set(name_words(name))
+        cells = set(map(plain_id, {row[at] for row in sheet.rows[1:]})) - {""}
+        found = len(cells & own)
+        nearly = 0 if found else max(sum(cell.lstrip("0") in ids for cell in cells) for ids in loose)
+        in_header = any(words and words <= set(pair_name) for pair_name in pair_names)
+        called_id = not ID_WORDS.isdisjoint(words - {"index", "row"})
+        return _Merit(found, nearly, in_header, name.lower() == "id", called_id, len(cells))
 
     merits = {name: merit(name) for name in names}
     best = max(names, key=merits.__getitem__)
-    found, nearly, named, distinct = merits[best]
+    found, nearly, _, named, _, distinct = merits[best]
     # Ages and house numbers hold small integers too, but they repeat.
     convincing = 2 * max(found, nearly) >= max(len(own) - 1, 1) and distinct >= 0.9 * (len(sheet.rows) - 1)
     counted = sum(id_.isdecimal() and len(id_) < 10 and int(id_) <= sheet.numbers[-1] for id_ in own)
@@ -56,13 +75,10 @@ def row_ids(sheets: list[Sheet], columns: list[str], pairs: PairList) -> list[li
     ]
     if ROW_NUMBER not in columns:
         return [ids for [ids] in choices]
-    probes = [(row[0].strip(), row[1].strip()) for row in pairs.sheet.rows[: PROBES + 1]]
+    probes = [(plain_id(row[0]), plain_id(row[1])) for row in pairs.sheet.rows[: PROBES + 1]]
     wanted = {id_ for pair in probes for id_ in pair}
     records = [
-        [
-            {id_.strip(): _grams(sheet.rows[at]) for at, id_ in enumerate(ids, 1) if id_.strip() in wanted}
-            for ids in ways
-        ]
+        [{id_: _grams(sheet.rows[at]) for at, id_ in enumerate(map(plain_id, ids), 1) if id_ in wanted} for ids in ways]
         for sheet, ways in zip(sheets, choices, strict=True)
     ]
 

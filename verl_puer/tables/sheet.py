@@ -9,13 +9,15 @@ from typing import Protocol, TypeAlias, runtime_checkable
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from bs4 import UnicodeDammit
 
 from verl_puer.errors import InputError
+from verl_puer.tables.compressed import unpack
 from verl_puer.tables.delimited import read_delimited
-from verl_puer.tables.excel import read_workbook
+from verl_puer.tables.encoding import decode
 from verl_puer.tables.grid import Sheet, check_size
-from verl_puer.tables.typed import read_frame, read_json_lines
+from verl_puer.tables.json_records import read_json
+from verl_puer.tables.typed import read_frame
+from verl_puer.tables.workbooks import read_workbook
 
 
 @runtime_checkable
@@ -27,13 +29,17 @@ class ArrowFrame(Protocol):
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | ArrowFrame
 
-_WORKBOOK = re.compile(r"(.*\.xls[xm])(?:#(.+))?", re.IGNORECASE)
+WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+COMPRESSED = ".gz", ".zip"
+PARQUET = ".parquet", ".pq"
+JSON = ".json", ".jsonl", ".ndjson"
+_WITH_PART = re.compile(r"(.*\.(?:xls[xmb]?|ods|zip))#(.+)", re.IGNORECASE)
 
 
-def read_sheet(source: Source, name: str) -> Sheet:
+def read_sheet(source: Source, name: str, encoding: str | None = None) -> Sheet:
     """Read a file, by its suffix, or a data frame. `name` is what messages call a source that has no path."""
     if isinstance(source, str | os.PathLike):
-        sheet = _read_file(os.fspath(source), name)
+        sheet = _read_file(os.fspath(source), name, encoding)
     elif isinstance(source, pd.DataFrame):
         sheet = read_frame(source, f"the {name}")
     elif isinstance(source, ArrowFrame):
@@ -44,25 +50,46 @@ def read_sheet(source: Source, name: str) -> Sheet:
     return sheet
 
 
-def _read_file(path: str, name: str) -> Sheet:
-    workbook, suffix = _WORKBOOK.fullmatch(path), Path(path).suffix.lower()
+def stem_of(source: Source) -> str:
+    """Return a file's name without its suffixes, or the name of its sheet. A data frame has none."""
+    if not isinstance(source, str | os.PathLike):
+        return ""
+    path, part = _split(os.fspath(source))
+    return Path(part or path).name.partition(".")[0]
+
+
+def _split(path: str) -> tuple[str, str]:
+    """Return a file's path, and the sheet or the packed file that is named after a #."""
+    named = _WITH_PART.fullmatch(path)
+    return (named[1], named[2]) if named else (path, "")
+
+
+def _read_file(source: str, name: str, encoding: str | None) -> Sheet:
+    path, part = _split(source)
     try:
-        data = Path(workbook[1] if workbook else path).read_bytes()
+        data = Path(path).read_bytes()
     except OSError as error:
-        raise InputError(f"Cannot read the {name}, {path}: {error.strerror}. Check the path.") from error
-    if workbook:
-        return read_workbook(data, workbook[1], workbook[2] or "")
-    if suffix in (".parquet", ".pq"):
-        try:
-            layout = pq.ParquetFile(io.BytesIO(data)).metadata
-            check_size(path, layout.num_columns, layout.num_rows)
-            return read_frame(pd.read_parquet(io.BytesIO(data), dtype_backend="pyarrow"), path)
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise InputError(f"Cannot read {path} as Parquet ({error}). Export it again.") from error
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
-    if text is None or "\0" in text:
-        raise InputError(f"{path} is not a text file. Save it as CSV in UTF-8, or as .xlsx or .parquet.")
-    return read_json_lines(text, path) if suffix in (".jsonl", ".ndjson", ".json") else read_delimited(text, path)
+        raise InputError(f"Cannot read the {name}, {source}: {error.strerror}. Check the path.") from error
+    suffix = Path(path).suffix.lower()
+    if suffix in COMPRESSED:
+        data, inner = unpack(data, path, part)
+        path, part, suffix = source, "", Path(inner).suffix.lower()
+    if suffix in WORKBOOKS:
+        return read_workbook(data, path, part)
+    if suffix in PARQUET:
+        return _read_parquet(data, path)
+    text, encoding = decode(data, path, encoding)
+    sheet = read_json(text, path) if suffix in JSON else read_delimited(text, path)
+    return sheet if encoding == "UTF-8" else sheet.noting(f"read as {encoding} (tables.encoding names another)")
+
+
+def _read_parquet(data: bytes, path: str) -> Sheet:
+    try:
+        layout = pq.ParquetFile(io.BytesIO(data)).metadata
+        check_size(path, layout.num_columns, layout.num_rows)
+        return read_frame(pd.read_parquet(io.BytesIO(data), dtype_backend="pyarrow"), path)
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as Parquet ({error}). Export it again.") from error
 
 
 def _with_exact_types(table: pa.Table) -> dict[str, pd.Series]:

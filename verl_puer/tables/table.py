@@ -1,5 +1,6 @@
 """A table of text records, and the two tables of a run."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from verl_puer.tables import formats
+from verl_puer.tables.formulas import unescape
 from verl_puer.tables.graph import SIDES, keys, look_up, mirrored, union
 
 Record = dict[str, str]
@@ -19,6 +21,14 @@ T = TypeVar("T")
 
 # Past this many, pairs are computed again each time, so that memory does not grow with the tables.
 MAX_REMEMBERED_PAIRS = 1_000_000
+# A float holds 15 digits exactly.
+_WHOLE_FLOAT = re.compile(r"-?[0-9]{1,15}(?=[.,]0{1,2}$)")
+
+
+def plain_id(id_: str) -> str:
+    """Undo what other programs do to an id: the `.0` of a float, and the apostrophe before a formula."""
+    id_ = id_.strip()
+    return whole[0] if (whole := _WHOLE_FLOAT.match(id_)) else unescape(id_)
 
 
 class Remembering:
@@ -64,8 +74,17 @@ class Table(Remembering):
         return {name: cells[row] for name, cells in self.columns.items() if cells[row]}
 
     def row_of(self, id_: str) -> int | None:
-        """Return the row that has this id, if any."""
-        return self.remember("rows", lambda: {own.strip(): row for row, own in enumerate(self.ids)}).get(id_.strip())
+        """Return the row that has this id, or else the only one that has it in another spelling."""
+        rows = self.remember("rows", lambda: {own.strip(): row for row, own in enumerate(self.ids)})
+        if (row := rows.get(id_.strip())) is not None:
+            return row
+        return self.remember("rows by plain id", self._rows_by_plain_id).get(plain_id(id_))
+
+    def _rows_by_plain_id(self) -> dict[str, int | None]:
+        rows: dict[str, int | None] = {}
+        for row, id_ in enumerate(map(plain_id, self.ids)):
+            rows[id_] = None if id_ in rows else row
+        return rows
 
     def format(self, name: str) -> str:
         if name not in self.formats:

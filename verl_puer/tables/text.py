@@ -1,25 +1,25 @@
 """Records as text, and text as terms."""
 
-import re
-import unicodedata
 from collections.abc import Iterable
 from hashlib import blake2b
 
 import numpy as np
-import pandas as pd
+import regex
 from numpy.typing import NDArray
 
 from verl_puer.tables.numbers import plain_number
-from verl_puer.tables.table import Record, Table, View
+from verl_puer.tables.scripts import fold
+from verl_puer.tables.table import Record, Table
 
 # Only this much of a cell is compared, so that one huge cell cannot dominate time or memory.
 MAX_CELL_CHARACTERS = 2000
 
-_ACCENTS = re.compile("[\u0300-\u036f]")
-_PUNCTUATION = re.compile(r"[\W_]+")
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han write no spaces between words
-_WORD = re.compile(rf"\d+(?:\.\d+)?|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]")
+_PUNCTUATION = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+# These scripts write no spaces between words.
+_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{Nl}]]"
+_LETTER = rf"[[\p{{L}}\p{{Nl}}\p{{No}}]--{_UNSPACED}]"
+_WORD = regex.compile(rf"\d+(?:\.\d+)?|{_UNSPACED}\p{{M}}*|{_LETTER}[{_LETTER}\p{{M}}]*", regex.VERSION1)
+_UNSPACED_RUN = regex.compile(_UNSPACED, regex.VERSION1)
 
 
 def serialise(record: Record) -> str:
@@ -28,9 +28,8 @@ def serialise(record: Record) -> str:
 
 
 def normalise(cell: str) -> str:
-    """Drop case, accents and width, which sources vary freely."""
-    cell = cell[:MAX_CELL_CHARACTERS]
-    return cell.lower() if cell.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", cell)).casefold()
+    """Return the part of a cell that is compared, without what sources vary freely."""
+    return fold(cell[:MAX_CELL_CHARACTERS])
 
 
 def texts(table: Table, columns: tuple[str, ...]) -> list[str]:
@@ -49,7 +48,7 @@ def fingerprints(table: Table) -> NDArray[np.int64]:
     """Return a hash of each row's words, which ids, the order of rows and columns, and spelling do not affect."""
 
     def compute() -> NDArray[np.int64]:
-        return _hashes(" ".join(sorted(text.split())) for text in texts(table, tuple(table.columns)))
+        return hashes(" ".join(sorted(text.split())) for text in texts(table, tuple(table.columns)))
 
     return table.remember("fingerprints", compute)
 
@@ -61,26 +60,7 @@ def blank_rows(table: Table) -> NDArray[np.bool_]:
     )
 
 
-def are_copies(view: View, pairs: pd.DataFrame) -> NDArray[np.bool_]:
-    """Return which pairs hold the same cells, in any order of columns."""
-    return _cells(view.left)[pairs["left"].to_numpy()] == _cells(view.right)[pairs["right"].to_numpy()]
-
-
-def first_copies(table: Table) -> NDArray[np.int64]:
-    """Return, for each row, the first row that holds the same cells."""
-    _, firsts, kinds = np.unique(_cells(table), return_index=True, return_inverse=True)
-    return firsts[kinds]
-
-
-def _cells(table: Table) -> NDArray[np.int64]:
-    def compute() -> NDArray[np.int64]:
-        rows = zip(*(texts(table, (name,)) for name in table.columns), strict=True)
-        return _hashes("\n".join(sorted(" ".join(cell.split()) for cell in row if squeeze(cell))) for row in rows)
-
-    return table.remember("cells", compute)
-
-
-def _hashes(rows: Iterable[str]) -> NDArray[np.int64]:
+def hashes(rows: Iterable[str]) -> NDArray[np.int64]:
     return np.array([int.from_bytes(blake2b(row.encode(), digest_size=7).digest()) for row in rows], np.int64)
 
 

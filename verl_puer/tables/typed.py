@@ -1,7 +1,5 @@
-"""Sources whose cells have types: data frames, Parquet and JSON Lines."""
+"""Sources whose cells have types: data frames and Parquet."""
 
-import json
-from collections.abc import Iterator
 from datetime import datetime, time
 from typing import Any
 
@@ -34,28 +32,7 @@ def read_frame(frame: pd.DataFrame, name: str) -> Sheet:
     check_size(name, len(frame.columns), len(frame))
     columns = [list(map(cell_text, _values(column))) for _, column in frame.items()]
     rows = enumerate(map(list, zip(*columns, strict=True)), 1)
-    return _sheet(name, [str(column) for column in frame.columns], list(rows), "row")
-
-
-def read_json_lines(text: str, name: str) -> Sheet:
-    records, header = [], dict[str, None]()
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            try:
-                # Numbers stay as they were written, since an id may be one.
-                record = json.loads(line, parse_int=str, parse_float=str)
-                if not isinstance(record, dict):
-                    raise ValueError("this is not an object")
-                records.append((number, fields := dict(_flattened(record))))
-                # JSON can spell half of a surrogate pair, which is no text.
-                "".join([*fields, *fields.values()]).encode()
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", error)
-                raise InputError(f"{name}, line {number}: {cause}. Write one JSON object on each line.") from error
-            header |= dict.fromkeys(fields)
-            check_size(name, len(header), len(records))
-    rows = [(number, [fields.get(key, "") for key in header]) for number, fields in records]
-    return _sheet(name, list(header), rows, "line")
+    return headed_sheet(name, [str(column) for column in frame.columns], list(rows), "row")
 
 
 def _values(column: pd.Series) -> Any:
@@ -64,15 +41,8 @@ def _values(column: pd.Series) -> Any:
     return column.to_numpy(np.float32, na_value=np.nan) if narrow else column.tolist()
 
 
-def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, cell_text(value)
-
-
-def _sheet(name: str, header: list[str], rows: list[tuple[int, list[str]]], unit: str) -> Sheet:
+def headed_sheet(name: str, header: list[str], rows: list[tuple[int, list[str]]], unit: str) -> Sheet:
+    """Return a sheet of numbered rows, whose source keeps the names of its columns apart from them."""
     if not header:
         raise InputError(f"{name} is empty. It needs a column and at least one row.")
     rows = [(number, row) for number, row in rows if not is_blank(row)]

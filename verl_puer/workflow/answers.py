@@ -10,6 +10,7 @@ import pandas as pd
 
 from verl_puer.errors import InputError
 from verl_puer.tables.graph import SIDES, look_up
+from verl_puer.tables.known import contradiction
 from verl_puer.tables.load import Inputs
 from verl_puer.workflow.folder import ANSWERS
 
@@ -70,7 +71,24 @@ def labels_from_answers(root: Path, inputs: Inputs) -> pd.DataFrame:
             f"The known pairs and {root / ANSWERS} disagree on {inputs.view.left.ids[left]!r} with "
             f"{inputs.view.right.ids[right]!r}. Remove it from the known pairs, or delete its answer's line."
         )
-    return answers[pd.isna(given)].reset_index(drop=True)
+    answers = answers[pd.isna(given)].reset_index(drop=True)
+    check_consistent(answers, inputs)
+    return answers
+
+
+def check_consistent(answers: pd.DataFrame, inputs: Inputs) -> None:
+    """Refuse answers by which a chain of matches links two records that were said to differ."""
+    labels = pd.concat([answers[answers["label"] >= 0], inputs.given], ignore_index=True)
+    chain = contradiction(labels, inputs.view)
+    if chain and min(chain) < len(labels) - len(inputs.given):
+        denial, *matches = (
+            f"{inputs.view.left.ids[left]!r} with {inputs.view.right.ids[right]!r}"
+            for left, right in labels.loc[chain, SIDES].to_numpy().tolist()
+        )
+        raise InputError(
+            f"{denial} is said to be no match, but the matches {', '.join(matches)} make them one entity. "
+            "Answer one of these pairs differently, or skip it."
+        )
 
 
 def _words(inputs: Inputs, side: int, row: int) -> list[str]:

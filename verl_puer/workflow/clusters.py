@@ -5,8 +5,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from verl_puer.tables import View
+from verl_puer.tables.copies import are_copies
 from verl_puer.tables.graph import among
-from verl_puer.tables.text import are_copies
 
 # A lone row may join a group through half of its possible links, if one of them is this sure.
 STRONG = 0.9
@@ -42,7 +42,7 @@ def cluster(view: View, matches: pd.DataFrame, labels: pd.DataFrame, neighbors: 
     """
     offset = 0 if view.single else len(view.left)
     links = view.once(matches).assign(known=lambda pairs: among(pairs, labels))
-    links["copy"] = view.single and are_copies(view, links)
+    links["copy"] = view.single and are_copies(view, links, None)
     links = links.sort_values(["known", "copy", "probability"], ascending=False, kind="stable")
     groups: dict[int, _Group] = {}
 

@@ -11,9 +11,9 @@ import pandas as pd
 from verl_puer.config.core import Config, WorkflowConfig
 from verl_puer.roles import Floats, Pairs, Roles, Rows
 from verl_puer.tables import View
+from verl_puer.tables.copies import first_copies
 from verl_puer.tables.graph import SIDES, among, look_up, union
 from verl_puer.tables.rivals import Cardinality, with_rivals
-from verl_puer.tables.text import first_copies
 from verl_puer.workflow import labels as d_train
 from verl_puer.workflow.asking import ask, for_corrector, promising
 from verl_puer.workflow.decision import Calibration, combine
@@ -186,7 +186,8 @@ class Workflow:
     def decide(self, rows: pd.DataFrame, calibration: Calibration, rounds: list[dict[str, Any]]) -> Fitted:
         view = self.view
         rows, decision = self.prior.conclude(rows, calibration)
-        rows["probability"] = decision.settle(rows, rows["probability"].to_numpy(), view, view.single)
+        alignment = None if view.single else self.prior.inputs.alignment
+        rows["probability"] = decision.settle(rows, rows["probability"].to_numpy(), view, alignment)
         said, undecided = self.labels[self.labels["label"] == 1], view.once(rows[~among(rows, self.labels)])
         found = view.both_ways(undecided[decision.accept(undecided, said, view)])
         rows["match"] = among(rows, found) | among(rows, said)

@@ -12,9 +12,11 @@ from scipy.special import expit, logit, softmax
 
 from verl_puer.roles import Floats
 from verl_puer.tables import View
+from verl_puer.tables.align import Alignment
+from verl_puer.tables.copies import are_copies
 from verl_puer.tables.graph import SIDES
 from verl_puer.tables.rivals import Cardinality
-from verl_puer.tables.text import are_copies, blank_rows
+from verl_puer.tables.text import blank_rows
 from verl_puer.workflow.verdict import Verdict
 
 MAX_LOG_ODDS = 15.0
@@ -99,11 +101,14 @@ class Decision:
                 taken.update(pair)
         return accepted
 
-    def settle(self, pairs: pd.DataFrame, probability: Floats, view: View, single: bool) -> Floats:
-        """Overrule the models where their examples cannot have taught them: on exact copies and on blank records."""
+    def settle(self, pairs: pd.DataFrame, probability: Floats, view: View, alignment: Alignment | None) -> Floats:
+        """Overrule the models where their examples cannot have taught them: on exact copies and on blank records.
+
+        Pairs within one table have no `alignment`.
+        """
         # Where no side is unique, some copies have served as a known match's rivals. In one table, they tie.
-        if single or not self.cardinality.unique_sides:
-            probability = np.maximum(probability, COPY_PROBABILITY * are_copies(view, pairs))
+        if alignment is None or not self.cardinality.unique_sides:
+            probability = np.maximum(probability, COPY_PROBABILITY * are_copies(view, pairs, alignment))
         blank = [blank_rows(table)[pairs[side].to_numpy()] for side, table in zip(SIDES, view.tables, strict=True)]
         return np.where(blank[0] | blank[1], 0, probability)
 

@@ -14,6 +14,9 @@ from filelock import FileLock, Timeout
 from verl_puer.errors import InputError
 
 FORMAT_VERSION = 1
+# Raise this with any change to what a stage computes. No stage of an earlier number is then reused, and the compact
+# models of an earlier run are trained again.
+ALGORITHM = 2
 MARKER, EARLIER, LOGS = ".puer", "earlier", "work/logs"
 MATCHES, CLUSTERS, WORKBOOK, REPORT = "matches.csv", "clusters.csv", "matches.xlsx", "report.html"
 UNMATCHED, UNMATCHED_SINGLE = ("unmatched_left.csv", "unmatched_right.csv"), "unmatched.csv"
@@ -85,7 +88,8 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:
-    text = json.dumps({"format_version": FORMAT_VERSION, **summary}, indent=2, ensure_ascii=False)
+    versions = {"format_version": FORMAT_VERSION, "algorithm": ALGORITHM}
+    text = json.dumps(versions | summary, indent=2, ensure_ascii=False)
     (folder / SUMMARY).write_bytes(f"{text}\n".encode())
 
 
@@ -99,7 +103,8 @@ def read_summary(root: Path) -> dict[str, Any]:
         raise InputError(f"{root / SUMMARY} is damaged ({error}). Delete it and run `puer match` again.") from error
     if version != FORMAT_VERSION:
         raise InputError(f"{root} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade verl-puer.")
-    return summary
+    # The first release did not number its algorithm.
+    return {"algorithm": 1} | summary
 
 
 def _same(one: Path, other: Path) -> bool:

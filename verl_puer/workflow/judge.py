@@ -1,7 +1,7 @@
 """Judges pairs that a run never compared, with its saved models."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 from verl_puer.roles import Floats, Pairs, Roles, Rows
 from verl_puer.tables import View
+from verl_puer.tables.align import Alignment
 from verl_puer.tables.graph import SIDES, by_merit, without_rows
 from verl_puer.tables.rivals import NO_RIVAL, best_rival, best_scores
 from verl_puer.tables.table import Remembering
@@ -52,13 +53,14 @@ class Judge(Remembering):
     """
 
     view: View
+    alignment: Alignment
     passes: list[Pass]  # in a cascade, the second rereads the pairs that the first is unsure of
     scores: pd.DataFrame  # the stored pairs
 
     def without(self, rows: list[Rows]) -> Self:
         """Return a judge for whom these stored rows of each side no longer compete."""
         scores = without_rows(self.scores, rows)
-        return self if scores is self.scores else type(self)(self.view, self.passes, scores)
+        return self if scores is self.scores else replace(self, scores=scores)
 
     def judge(self, pairs: pd.DataFrame, new: View | None = None) -> pd.DataFrame:
         """Return the pairs with their `similarity` and their `probability`."""
@@ -77,7 +79,7 @@ class Judge(Remembering):
                 probability[unsure] = expit(logit(probability[unsure]) + decision.verdict.change(reread))
         return pairs.assign(
             similarity=rows["similarity"].to_numpy(),
-            probability=decision.settle(rows, probability, small, self.view.single),
+            probability=decision.settle(rows, probability, small, None if self.view.single else self.alignment),
         )
 
     def _read(self, one: Pass, pairs: pd.DataFrame, new: View | None) -> tuple[pd.DataFrame, View]:

@@ -12,7 +12,7 @@ from verl_puer.tables.load import Inputs
 
 
 def digest(inputs: Inputs) -> str:
-    """Return a hash of everything that `save_inputs` stores."""
+    """Return a hash of the inputs' content, whatever files it came from."""
     hashed = blake2b(json.dumps(_decisions(inputs)).encode())
     for frame in (inputs.given, inputs.answers, *inputs.originals):
         hashed.update(repr(list(frame.columns)).encode())
@@ -27,7 +27,7 @@ def save_inputs(inputs: Inputs, out: Path) -> Path:
     inputs.answers.to_parquet(out / "answers.parquet", index=False)
     for side, original in zip(SIDES, inputs.originals, strict=False):
         original.to_parquet(out / f"{side}-original.parquet", index=True)
-    (out / "inputs.json").write_text(json.dumps(_decisions(inputs)))
+    (out / "inputs.json").write_text(json.dumps(_decisions(inputs) | {"stems": inputs.stems, "notes": inputs.notes}))
     return out
 
 
@@ -41,6 +41,8 @@ def load_saved_inputs(folder: Path) -> Inputs:
         saved["id_columns"],
         saved["ignored"],
         [pd.read_parquet(folder / f"{side}-original.parquet") for side in SIDES[:count]],
+        saved.get("stems", [""] * count),
+        saved.get("notes", []),
         pd.read_parquet(folder / "answers.parquet"),
     )
 
