@@ -23,6 +23,7 @@ from verl_puer.llm.enricher import LlmEnricher
 from verl_puer.llm.hub import OutOfReachError, read_config
 from verl_puer.llm.llama_factory import LlamaFactory
 from verl_puer.llm.matcher import LlmMatcher
+from verl_puer.llm.playing import playing_roles
 from verl_puer.llm.selector import LlmSelector
 from verl_puer.llm.tokens import load_tokenizer
 from verl_puer.llm.trainer import Trainer
@@ -75,12 +76,12 @@ def check_llm(config: Config, *, dry_run: bool, columns: Sequence[str] = ()) -> 
     A dry run may be planned on another machine than the run, so it asks for no GPU or package, and checks only the
     models that it can reach.
     """
-    llm = config.llm
-    checks.check_settings(llm)
+    llm, playing = config.llm, playing_roles(config)
+    checks.check_settings(llm, playing)
     if not dry_run:
-        checks.check_machine(llm)
+        checks.check_machine(config)
     excused = suppress(OutOfReachError) if dry_run else nullcontext()
-    for name in llm.roles():
+    for name in playing:
         with excused:
             checks.check_backbone(llm, name, columns, config.workflow.list_size)
     if encoder := config.blocker.encoder:

@@ -7,6 +7,7 @@ from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
 from verl_puer.llm.node.hardware import PAPER_NODE, Node, check_cards, check_driver, visible_cards
 from verl_puer.llm.node.plan import NodePlan, local_roles, plan_run
+from verl_puer.llm.playing import uses_grpo
 
 
 def needs_gpus(config: Config) -> bool:
@@ -32,7 +33,7 @@ def plan_ahead(config: Config, folder: Path, described: str | None) -> NodePlan 
     if not needs_gpus(config):
         raise ConfigError("--node describes GPUs, which this configuration does not use. Add --config llm.")
     for key, count in (
-        ("grpo.gpus", config.llm.grpo.gpus),
+        ("grpo.gpus", config.llm.grpo.gpus if uses_grpo(config) else 0),
         ("inference.tensor_parallel", config.llm.inference.tensor_parallel),
     ):
         if described and (count or 0) > len(node.cards):

@@ -14,6 +14,7 @@ from verl_puer.config.core import Config
 from verl_puer.llm.hub import is_reachable
 from verl_puer.llm.node import needs
 from verl_puer.llm.node.shapes import shape_of
+from verl_puer.llm.playing import playing_roles
 from verl_puer.llm.rehearsal import Counting, Rehearsal
 from verl_puer.llm.tokens import load_tokenizer
 from verl_puer.reward import Weights
@@ -135,7 +136,7 @@ def _counter(model: str) -> Counting:
 def _with_models(steps: list[Step], config: Config) -> Plan:
     """Add the sizes of the models, which the stand-ins never wrote."""
     llm, notes = config.llm, ["The disk figures leave out downloaded models and the dense encoder."]
-    roles = llm.roles() if config.roles == "llm" else {}
+    roles = playing_roles(config)
     shapes = {name: shape for name, role in roles.items() if role.fine_tune and (shape := shape_of(llm.model_of(role)))}
     sized, held, most, selector, rounds = [], 0.0, 0.0, 0.0, 0
     for step in steps:

@@ -104,7 +104,7 @@ class LlmConfig:
     inference: InferenceConfig = field(default_factory=InferenceConfig)
 
     def roles(self) -> dict[str, RoleConfig]:
-        """Return the roles that a model plays, by their keys."""
+        """Return the roles that a model plays unless `workflow` switches them off, by their keys."""
         roles: dict[str, RoleConfig] = {"enrichment": self.enrichment} if self.enrichment.enabled else {}
         return roles | {"matcher": self.matcher, "selector": self.selector}
 

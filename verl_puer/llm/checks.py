@@ -1,11 +1,12 @@
 """Finding a wrong setting, a missing package or an unfit backbone before anything is trained."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from importlib.util import find_spec
 from operator import attrgetter
 
+from verl_puer.config.core import Config
 from verl_puer.config.grpo import DTYPES
 from verl_puer.config.llm import EnrichmentConfig, LlmConfig, MatcherConfig, RoleConfig, SelectorConfig
 from verl_puer.errors import ConfigError
@@ -16,11 +17,13 @@ from verl_puer.llm.enricher import longest_answer
 from verl_puer.llm.hub import read_config
 from verl_puer.llm.llama_factory import LlamaFactory
 from verl_puer.llm.node.software import check_compiler, check_cuda
+from verl_puer.llm.playing import playing_roles, uses_grpo, uses_vllm
 from verl_puer.llm.tokens import Tokens
 from verl_puer.prompts import CHAT_TEMPLATE_KWARGS, Chat, answer_tokens, preface, selector_chat
 from verl_puer.prompts.enrichment import enrichment_chat
 from verl_puer.prompts.matcher import matcher_chat
 
+ROLES = ("enrichment", "matcher", "selector")
 ENGINES = ("vllm", "transformers", "server")
 POSITIVE = (
     *("sft.lora_rank", "sft.learning_rate", "sft.epochs", "sft.batch_size", "sft.micro_batch_size"),
@@ -36,9 +39,10 @@ POSITIVE = (
 NOT_NEGATIVE = ("matcher.demonstrations", "selector.demonstrations", "selector.think_tokens")
 
 
-def check_settings(config: LlmConfig) -> None:
-    """Check what needs neither a package nor a model."""
-    grpo.check_config(config.grpo)
+def check_settings(config: LlmConfig, playing: Collection[str] = ROLES) -> None:
+    """Check what needs neither a package nor a model. Only the roles that are `playing` must be able to run."""
+    if "selector" in playing:
+        grpo.check_config(config.grpo)
     for key in POSITIVE:
         if (value := attrgetter(key)(config)) is not None and not value > 0:
             raise ConfigError(f"llm.{key} must be above 0, not {value}.")
@@ -65,6 +69,8 @@ def check_settings(config: LlmConfig) -> None:
         if not valid:
             raise ConfigError(f"llm.{key} must be {wanted}, not {attrgetter(key)(config)!r}.")
     for name, role in config.roles().items():
+        if name not in playing:
+            continue
         engine = config.engine_of(role)
         if engine not in ENGINES:
             raise ConfigError(f"llm.{name}.engine must be one of {', '.join(ENGINES)}, not {engine!r}.")
@@ -77,11 +83,11 @@ def check_settings(config: LlmConfig) -> None:
             raise ConfigError("vLLM needs GPUs. With llm.device=cpu, set llm.inference.engine=transformers.")
 
 
-def check_machine(config: LlmConfig) -> None:
+def check_machine(config: Config) -> None:
     """Check that the packages, programs and GPUs that the settings call for are here."""
-    roles = config.roles().values()
-    engines = {config.engine_of(role) for role in roles}
-    on_gpus = config.device == "cuda" and engines != {"server"}
+    llm, roles = config.llm, playing_roles(config).values()
+    engines = {llm.engine_of(role) for role in roles}
+    on_gpus = llm.device == "cuda" and engines != {"server"}
     require(["torch", "transformers"], "gpu" if on_gpus else "sft")
     gpus = len(Devices.visible().gpus)
     if on_gpus and not gpus:
@@ -89,7 +95,7 @@ def check_machine(config: LlmConfig) -> None:
             "This configuration needs a GPU (llm.device is cuda), and none is visible. "
             "Without one, use --config compact, or --config tiny to try the pipeline, or --dry-run."
         )
-    if on_gpus and config.inference.tensor_parallel > gpus:
+    if on_gpus and llm.inference.tensor_parallel > gpus:
         raise ConfigError(f"llm.inference.tensor_parallel must be at most {gpus}, the number of visible GPUs.")
     if "vllm" in engines:
         require(["vllm"], "gpu")
@@ -99,13 +105,13 @@ def check_machine(config: LlmConfig) -> None:
         require(["urllib3"], "sft")
         from verl_puer.llm.engines.server import ServerEngine
 
-        ServerEngine(config.inference.server).headers()
+        ServerEngine(llm.inference.server).headers()
     if any(role.fine_tune for role in roles):
-        LlamaFactory(config.sft, Devices()).executable()
+        LlamaFactory(llm.sft, Devices()).executable()
         require(["datasets"], "sft")
-    if config.selector.fine_tune:
-        grpo.check_machine(config.grpo)
-    if config.uses_vllm:
+    if uses_grpo(config):
+        grpo.check_machine(llm.grpo)
+    if uses_vllm(config):
         check_compiler()
     if on_gpus:
         check_cuda()

@@ -68,9 +68,7 @@ class Rehearsal:
 
     def complete(self, model: Model, requests: Sequence[Request], keep: Keep | None = None) -> list[Completion]:
         self.commands.append(f"inference: {len(requests):,} prompts, answered in full")
-        tokenizer = self.tokenizer(self.config.model)
-        texts = [(self._typical_answer(request), request.samples) for request in requests]
-        return [Completion([text] * samples, (1 + len(tokenizer.encode(text))) * samples) for text, samples in texts]
+        return list(map(self._completion, requests))
 
     def fine_tune(self, model: Model, examples: Sequence[Example], out: Path, scratch: Path) -> float:
         sft = self.config.sft
@@ -102,6 +100,12 @@ class Rehearsal:
         self.commands.append(shlex.join(grpo.build_command(job, len(training))))
         RewardState({}, job.weights).save(job.out)
         return grpo.GrpoResult(job.out / "model", plan.steps, job.weights, [], round(read), round(written))
+
+    def _completion(self, request: Request) -> Completion:
+        # Only the Enricher asks for a schema.
+        role = self.config.enrichment if request.schema else self.config.selector
+        text, tokenizer = self._typical_answer(request), self.tokenizer(self.config.model_of(role))
+        return Completion([text] * request.samples, (1 + len(tokenizer.encode(text))) * request.samples)
 
     def _typical_answer(self, request: Request) -> str:
         if request.pattern:

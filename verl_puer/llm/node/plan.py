@@ -13,6 +13,7 @@ from verl_puer.llm.node import needs, strategy
 from verl_puer.llm.node.hardware import GB, GIB, Node
 from verl_puer.llm.node.needs import Needs
 from verl_puer.llm.node.shapes import BACKBONES, Shape, shape_of
+from verl_puer.llm.playing import playing_roles
 
 _OFFLOADING = {
     "never": "with nothing offloaded",
@@ -71,11 +72,7 @@ def plan_run(config: Config, node: Node) -> NodePlan:
 
 def local_roles(config: Config) -> dict[str, RoleConfig]:
     """Return the roles whose models run on this node."""
-    ablated = {"matcher": not config.workflow.matcher, "selector": not config.workflow.selector}
-    roles = config.llm.roles() if config.roles == "llm" else {}
-    return {
-        name: role for name, role in roles.items() if config.llm.engine_of(role) != "server" and not ablated.get(name)
-    }
+    return {name: role for name, role in playing_roles(config).items() if config.llm.engine_of(role) != "server"}
 
 
 def _plan(config: Config, node: Node) -> NodePlan:
