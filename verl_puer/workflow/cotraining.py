@@ -21,7 +21,7 @@ from verl_puer.workflow.fitted import Fitted
 from verl_puer.workflow.lists import repeat_in_views, split_into_lists, training_lists
 from verl_puer.workflow.pointers import Window, needed_depth, windows
 from verl_puer.workflow.prior import NoPrior
-from verl_puer.workflow.stages import Stages, prune
+from verl_puer.workflow.stages import Stages
 from verl_puer.workflow.views import load_views, save_views
 
 
@@ -59,7 +59,7 @@ class Workflow:
         config, roles = self.config, self.roles
         self.stages.usage = roles.usage
         self.enrich()
-        # These enter the hash before the first round, so that changing them never needs a model that was pruned.
+        # These enter the hash before the first round, so that changing them never retrains a model that was pruned.
         decision = replace(config.decision, cutoff=None, min_precision=None)
         self.stages.depend_on([config.workflow, decision, roles.matcher.settings])
 
@@ -97,6 +97,7 @@ class Workflow:
         if self.rows is not None:
             retrieved = self.retrieve(confirmed, None, needed_depth(scored))
         rows, calibration = self.calibrate(self.select(self.score(retrieved), views=1))
+        self.stages.keep(self.models.values())
         self.stages.depend_on(config.decision)
         return self.stages.run(
             f"{self.name}decision", lambda out: self.decide(rows, calibration, rounds).save(out, self.stages.root)
@@ -113,7 +114,7 @@ class Workflow:
         self.views = [self.view]
         self.fit("enricher", known)
         self.stages.depend_on([self.config.seed, self.roles.blocker.settings])
-        self.models["views"] = self.stages.run(f"{self.name}enrich", make_views)
+        self.models["views"] = self.stages.run(f"{self.name}enrich", make_views, self.models["enricher"])
         self.views = load_views(self.models["views"], self.view)
 
     def retrieve(self, confirmed: pd.DataFrame, rows: Rows | None, depth: int | None = None) -> pd.DataFrame:
@@ -127,7 +128,7 @@ class Workflow:
             pairs = union(found, missed.assign(similarity=similarity, rank=np.nan, grown=False))
             return pairs.assign(grown=pairs["grown"] & ~among(pairs, wanted))
 
-        return self.frame("retrieve", compute)
+        return self.frame("retrieve", "blocker", compute)
 
     def propose_negatives(
         self, candidates: pd.DataFrame, confirmed: pd.DataFrame, window: Window, cardinality: Cardinality
@@ -147,7 +148,7 @@ class Workflow:
     def check(self, negatives: pd.DataFrame, matches: pd.DataFrame) -> pd.DataFrame:
         """After the warm-up, the Matcher must agree with a negative."""
         pairs = union(negatives[~negatives["sure"]], matches)[[*SIDES, "similarity"]]
-        scored = self.frame("check", lambda: pairs.assign(score=self.judge(pairs)))
+        scored = self.frame("check", "matcher", lambda: pairs.assign(score=self.judge(pairs)))
         negatives = negatives.assign(score=look_up(negatives, scored, "score"))
         return d_train.check(negatives, look_up(matches, scored, "score"))
 
@@ -201,7 +202,7 @@ class Workflow:
             score[read] = self.judge(candidates[read])
             return candidates.assign(score=score)
 
-        return self.frame("score", compute)
+        return self.frame("score", "matcher", compute)
 
     def select(self, scored: pd.DataFrame, views: int) -> pd.DataFrame:
         """Add the Selector's log-odds as `picked`: the highest over the first `views` views, or NaN if unread."""
@@ -212,7 +213,7 @@ class Workflow:
             lists = repeat_in_views(promising(lists), range(views))
             return lists.assign(picked=self.ask("selector", lists)).groupby(SIDES, as_index=False)["picked"].max()
 
-        return scored.assign(picked=look_up(scored, self.frame("select", compute), "picked"))
+        return scored.assign(picked=look_up(scored, self.frame("select", "selector", compute), "picked"))
 
     def pseudo_labels(self, *found: pd.DataFrame) -> pd.DataFrame:
         """Return the matches to train on beside the known ones: the prior's, and those `found`."""
@@ -226,11 +227,11 @@ class Workflow:
 
     def fit(self, role: str, examples: pd.DataFrame, stage: str | None = None) -> None:
         name, earlier = f"{self.name}{self.step}{stage or role}", self.models.get(role)
-        self.models[role] = self.stages.fit(name, getattr(self.roles, role), Pairs(self.views, examples), earlier)
         # The first Blocker is from before the Selector's settings count. After a change to them, it is needed again.
         first_blocker = role == "blocker" and self.step == "round2-"
-        if earlier and role != "matcher" and not first_blocker and self.config.workflow.prune:
-            prune(earlier)
+        replaces = self.config.workflow.prune and role != "matcher" and not first_blocker
+        pairs = Pairs(self.views, examples)
+        self.models[role] = self.stages.fit(name, getattr(self.roles, role), pairs, earlier, replaces=replaces)
 
     def selector_figures(self) -> dict[str, Any]:
         selector, model = self.roles.selector, self.models["selector"]
@@ -246,8 +247,9 @@ class Workflow:
     def ask(self, role: str, items: pd.DataFrame) -> Floats:
         return ask(getattr(self.roles, role), self.models[role], Pairs(self.views, items))
 
-    def frame(self, stage: str, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
-        return self.stages.frame(f"{self.name}{self.step}{stage}", compute)
+    def frame(self, stage: str, role: str, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """Run a stage that applies the model of `role`."""
+        return self.stages.frame(f"{self.name}{self.step}{stage}", compute, self.models[role])
 
 
 def stage_count(config: WorkflowConfig) -> int:

@@ -5,40 +5,62 @@ import logging
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from hashlib import blake2b, file_digest
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from verl_puer.errors import InputError
 from verl_puer.roles import SCRATCH, Pairs, Role
 
 RECORD = "stage.json"
 FRAME = "pairs.parquet"
 WEIGHTS = ".safetensors"
+BESIDE_WEIGHTS = ("config.json", "adapter_config.json")
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Training:
+    """How to train a model again."""
+
+    folder: Path
+    produce: Callable[[Path], Path]
+    start_from: Path | None
+
+
 @dataclass
 class Stages:
-    """Runs a sequence of stages. A stage's hash covers its own settings and those of every stage before it."""
+    """Runs a sequence of stages. A stage's hash covers its own settings and those of every stage before it.
+
+    Weights are large, and most are pruned or never read again. So they are checked only when they are needed, and are
+    then trained again if they are gone or have changed.
+    """
 
     root: Path
     announce: Callable[[str], None] = lambda name: None
     digest: str = ""
     usage: Counter[str] = field(default_factory=Counter)  # the counter that the roles at work add to
     done: list[dict[str, Any]] = field(default_factory=list)
+    _trainings: dict[Path, _Training] = field(init=False, default_factory=dict)  # by model
+    _replaced: set[Path] = field(init=False, default_factory=set)  # models to prune once their successors exist
+    _intact: set[Path] = field(init=False, default_factory=set)  # stages whose weights need no further check
 
     def depend_on(self, settings: object) -> None:
         """Make every later stage's hash cover `settings`."""
         text = json.dumps([self.digest, settings], default=asdict, sort_keys=True)
         self.digest = blake2b(text.encode(), digest_size=8).hexdigest()
 
-    def run(self, name: str, produce: Callable[[Path], Path]) -> Path:
-        """Return the path that `produce` makes in the stage's folder, calling it only if the stage is not complete."""
+    def run(self, name: str, produce: Callable[[Path], Path], needs: Path | None = None) -> Path:
+        """Return the path that `produce` makes in the stage's folder, calling it only if the stage is not complete.
+
+        `needs` is the model that `produce` reads.
+        """
         self.depend_on(name)
         self.announce(name)
         folder = self.root / "stages" / f"{name}-{self.digest}"
@@ -46,59 +68,147 @@ class Stages:
             logger.warning("%s is damaged, so its stage is run again.", file)
             shutil.rmtree(folder)
         if not folder.is_dir():
-            self._produce(produce, folder)
-        shutil.rmtree(self.root / "work" / f"{folder.name}-{SCRATCH}", ignore_errors=True)
-        record = json.loads((folder / RECORD).read_text())
-        result, _ = record.pop("result"), record.pop("files")
-        self.done.append({"name": name, "folder": f"stages/{folder.name}", **record})
-        return folder / result
+            self._produce(produce, folder, needs)
+        shutil.rmtree(self._discarded(folder), ignore_errors=True)
+        self.done.append({"name": name, "folder": f"stages/{folder.name}", **_costs(folder)})
+        return folder / _record(folder)["result"]
 
-    def fit(self, name: str, role: Role, examples: Pairs, start_from: Path | None) -> Path:
+    def fit(self, name: str, role: Role, examples: Pairs, start_from: Path | None, *, replaces: bool = False) -> Path:
+        """Return the role's model. If it `replaces` the one that it starts from, that one's weights are pruned."""
         self.depend_on(role.settings)
-        return self.run(name, lambda out: role.fit(examples, start_from, out))
+        if start_from and replaces:
+            self._replaced.add(start_from)
+        produce = partial(role.fit, examples, start_from)
+        model = self.run(name, produce, start_from)
+        self._trainings[model] = _Training(self.root / self.done[-1]["folder"], produce, start_from)
+        self._prune_start(model)
+        return model
 
-    def frame(self, name: str, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    def frame(self, name: str, compute: Callable[[], pd.DataFrame], needs: Path | None = None) -> pd.DataFrame:
         def save(out: Path) -> Path:
             compute().to_parquet(out / FRAME, index=False)
             return out / FRAME
 
-        return pd.read_parquet(self.run(name, save))
+        return pd.read_parquet(self.run(name, save, needs))
 
-    def _produce(self, produce: Callable[[Path], Path], folder: Path) -> None:
+    def keep(self, models: Iterable[Path]) -> None:
+        """See that the models of a result are intact, and then that no model that they replaced has weights left."""
+        for model in models:
+            self._restore(model)
+        for model in self._replaced:
+            self._prune(model)
+
+    def _restore(self, model: Path) -> None:
+        """Train a model again if its weights are gone or have changed, and likewise the one that it starts from."""
+        training = self._trainings.get(model)
+        if training is None or training.folder in self._intact:
+            return
+        folder = training.folder
+        if file := _damaged_weights(folder):
+            logger.warning("%s is needed, but was pruned or is damaged, so its stage is run again.", file)
+            self._produce(training.produce, folder, training.start_from)
+            shutil.rmtree(self._discarded(folder), ignore_errors=True)
+            next(stage for stage in self.done if self.root / stage["folder"] == folder).update(_costs(folder))
+        for file in _added_weights(folder):
+            logger.warning("%s is no part of its stage, so it is deleted.", file)
+            file.unlink()
+        self._intact.add(folder)
+        self._prune_start(model)
+
+    def _produce(self, produce: Callable[[Path], Path], folder: Path, needs: Path | None) -> None:
+        if needs:
+            self._restore(needs)
+        if folder.is_dir():
+            shutil.rmtree(folder)
         work = self.root / "work" / folder.name
         work.mkdir(parents=True, exist_ok=True)
         (work / RECORD).unlink(missing_ok=True)
         started, used = time.monotonic(), self.usage.copy()
         result = produce(work).relative_to(work).as_posix()
-        record = {"seconds": round(time.monotonic() - started, 2), "tokens_read": 0, "tokens_written": 0}
-        # Weights are left out: they are large, and a later round may prune them.
-        kept = [path for path in sorted(work.rglob("*")) if path.is_file() and path.suffix != WEIGHTS]
-        files = {
-            path.relative_to(work).as_posix(): _checksum(path) for path in kept if work / SCRATCH not in path.parents
-        }
-        (work / RECORD).write_text(json.dumps({**record, **(self.usage - used), "result": result, "files": files}))
+        costs = {"seconds": round(time.monotonic() - started, 2), "tokens_read": 0, "tokens_written": 0}
+        kept = [path for path in sorted(work.rglob("*")) if path.is_file() and work / SCRATCH not in path.parents]
+        files = {path.relative_to(work).as_posix(): _checksum(path) for path in kept}
+        weights = {name: files.pop(name) for name in list(files) if name.endswith(WEIGHTS)}
+        record = {**costs, **(self.usage - used), "result": result, "files": files, "weights": weights}
+        (work / RECORD).write_text(json.dumps(record))
         folder.parent.mkdir(exist_ok=True)
         # The trainer's checkpoints leave in one step, so that a kill cannot leave half of them to resume from.
-        discarded = work.with_name(f"{work.name}-{SCRATCH}")
-        shutil.rmtree(discarded, ignore_errors=True)
+        shutil.rmtree(self._discarded(folder), ignore_errors=True)
         if (work / SCRATCH).exists():
-            (work / SCRATCH).rename(discarded)
+            (work / SCRATCH).rename(self._discarded(folder))
         work.rename(folder)
+        self._intact.add(folder)
+
+    def _prune_start(self, model: Path) -> None:
+        """Prune the model that `model` replaces, unless it may yet be needed to train `model` again."""
+        training = self._trainings[model]
+        if training.folder in self._intact and training.start_from in self._replaced:
+            self._prune(training.start_from)
+
+    def _prune(self, model: Path) -> None:
+        """Delete a model's weights. Its small files stay, as a record."""
+        self._intact.discard(self._trainings[model].folder)
+        for weights in model.rglob(f"*{WEIGHTS}"):
+            weights.unlink()
+
+    def _discarded(self, folder: Path) -> Path:
+        return self.root / "work" / f"{folder.name}-{SCRATCH}"
 
 
 def damaged_file(stage: Path) -> Path | None:
-    """Return a file of a finished stage that is missing or has changed, if there is one."""
+    """Return a file of a finished stage that is missing or has changed, if there is one. Weights are not read."""
     try:
-        files = {stage / name: checksum for name, checksum in json.loads((stage / RECORD).read_text())["files"].items()}
+        record = _record(stage)
+        files = _by_path(stage, record["files"])
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return stage / RECORD
-    return next((path for path, checksum in files.items() if not path.is_file() or _checksum(path) != checksum), None)
+    return _changed(files) if isinstance(record.get("weights", {}), dict) else stage / RECORD
 
 
-def prune(model: Path) -> None:
-    """Delete the weights of a model that a later one has replaced. Its small files stay, as a record."""
-    for weights in model.rglob(f"*{WEIGHTS}"):
-        weights.unlink()
+def check_weights(model: Path) -> None:
+    """Raise an InputError unless a model's weights are those that its stage made. This reads all of them."""
+    stage = next((folder for folder in (model, *model.parents) if (folder / RECORD).is_file()), model)
+    if file := damaged_file(stage) or _damaged_weights(stage):
+        fault = f"{file} is missing or has changed"
+    elif added := _added_weights(stage):
+        fault = f"{added[0]} was added to it"
+    else:
+        return
+    raise InputError(f"The run is damaged ({fault}). Run the command that made it again.")
+
+
+def _damaged_weights(stage: Path) -> Path | None:
+    record = _record(stage)
+    if "weights" in record:
+        return _changed(_by_path(stage, record["weights"]))
+    # A record without checksums for weights can only show that a model had some, through its settings.
+    settings = [stage / name for name in record["files"] if Path(name).name in BESIDE_WEIGHTS]
+    if settings and not any(file for one in settings for file in one.parent.glob(f"*{WEIGHTS}")):
+        return min(settings, key=lambda one: len(one.parts)).with_name(f"*{WEIGHTS}")
+    return None
+
+
+def _added_weights(stage: Path) -> list[Path]:
+    if (weights := _record(stage).get("weights")) is None:
+        return []
+    found = {path for path in stage.rglob(f"*{WEIGHTS}") if path.is_file()}
+    return sorted(found - _by_path(stage, weights).keys())
+
+
+def _record(stage: Path) -> dict[str, Any]:
+    return json.loads((stage / RECORD).read_text())
+
+
+def _costs(stage: Path) -> dict[str, Any]:
+    return {name: value for name, value in _record(stage).items() if name not in ("result", "files", "weights")}
+
+
+def _by_path(stage: Path, checksums: dict[str, str]) -> dict[Path, str]:
+    return {stage / name: checksum for name, checksum in checksums.items()}
+
+
+def _changed(checksums: dict[Path, str]) -> Path | None:
+    return next((path for path, old in checksums.items() if not path.is_file() or _checksum(path) != old), None)
 
 
 def _checksum(path: Path) -> str:
