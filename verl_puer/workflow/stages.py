@@ -147,8 +147,9 @@ class Stages:
 
     def _prune(self, model: Path) -> None:
         """Delete a model's weights. Its small files stay, as a record."""
-        self._intact.discard(self._trainings[model].folder)
-        for weights in model.rglob(f"*{WEIGHTS}"):
+        folder = self._trainings[model].folder
+        self._intact.discard(folder)
+        for weights in folder.rglob(f"*{WEIGHTS}"):
             weights.unlink()
 
     def _discarded(self, folder: Path) -> Path:
@@ -181,11 +182,9 @@ def _damaged_weights(stage: Path) -> Path | None:
     record = _record(stage)
     if "weights" in record:
         return _changed(_by_path(stage, record["weights"]))
-    # A record without checksums for weights can only show that a model had some, through its settings.
-    settings = [stage / name for name in record["files"] if Path(name).name in BESIDE_WEIGHTS]
-    if settings and not any(file for one in settings for file in one.parent.glob(f"*{WEIGHTS}")):
-        return min(settings, key=lambda one: len(one.parts)).with_name(f"*{WEIGHTS}")
-    return None
+    # A record without checksums for weights still shows, by a model's settings, which folders must hold some.
+    folders = (stage / Path(name).parent for name in record["files"] if name.partition("/")[2] in BESIDE_WEIGHTS)
+    return next((folder / f"*{WEIGHTS}" for folder in folders if not any(folder.glob(f"*{WEIGHTS}"))), None)
 
 
 def _added_weights(stage: Path) -> list[Path]:
