@@ -77,7 +77,8 @@ def _load(name: str) -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        return SentenceTransformer(name)
+        # An encoder's own files could otherwise name another model to fetch, or have a pickle loaded in full.
+        return SentenceTransformer(name, local_files_only=Path(name).is_dir(), model_kwargs={"weights_only": True})
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot load the encoder {name}. Check blocker.encoder. {error}") from error
 

@@ -18,7 +18,8 @@ def load_tokenizer(name: str) -> Any:
     """Return a model's own tokenizer, which brings its chat template."""
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(locate(name))
+    # Left unset, transformers offers to run the model's own code, and a run's settings may be a stranger's.
+    return AutoTokenizer.from_pretrained(locate(name), trust_remote_code=False)
 
 
 @dataclass(frozen=True)

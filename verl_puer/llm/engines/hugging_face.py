@@ -29,7 +29,7 @@ class TransformersEngine:
         from verl_puer.llm.engines.decoding import Decoder
 
         network = self._load(model)
-        decoder = Decoder(network, AutoTokenizer.from_pretrained(model.base))
+        decoder = Decoder(network, AutoTokenizer.from_pretrained(model.base, trust_remote_code=False))
         done: dict[int, Completion] = {}
         sizes = [(len(request.prompt.tokens) + request.max_tokens) * request.samples for request in requests]
         for batch in by_length(sizes, self.batch_tokens):
@@ -47,7 +47,7 @@ class TransformersEngine:
 
         on_gpus = {"dtype": "bfloat16", "device_map": "auto"}
         placement = on_gpus if torch.cuda.is_available() else {"dtype": self.cpu_dtype}
-        network = AutoModelForCausalLM.from_pretrained(model.base, **placement)
+        network = AutoModelForCausalLM.from_pretrained(model.base, trust_remote_code=False, **placement)
         if model.adapter:
             network.load_adapter(str(model.adapter))
         return network.eval()

@@ -74,7 +74,7 @@ def export(root: Path, step: int, start: str | Path, target: Path, *, bfloat16: 
 def _convert(source: Path, target: Path, dtype: str) -> None:
     from transformers import AutoModelForCausalLM
 
-    _save(AutoModelForCausalLM.from_pretrained(source, dtype=dtype), source, target)
+    _save(AutoModelForCausalLM.from_pretrained(source, dtype=dtype, trust_remote_code=False), source, target)
 
 
 def _fold_lora(actor: Path, start: str, target: Path, dtype: str) -> None:
@@ -88,7 +88,7 @@ def _fold_lora(actor: Path, start: str, target: Path, dtype: str) -> None:
             names = file.keys()
             lora.update({name: file.get_tensor(name).float() for name in names if ".lora_" in name})
     settings = json.loads((actor / "lora_train_meta.json").read_text())
-    model = AutoModelForCausalLM.from_pretrained(start, dtype=torch.float32)
+    model = AutoModelForCausalLM.from_pretrained(start, dtype=torch.float32, trust_remote_code=False)
     for layer in (name.removesuffix(_LORA_DOWN) for name in lora if name.endswith(_LORA_DOWN)):
         change = lora[layer + _LORA_UP] @ lora[layer + _LORA_DOWN] * settings["lora_alpha"] / settings["r"]
         model.get_submodule(layer.removeprefix(_PEFT_PREFIX)).weight.data += change
@@ -99,4 +99,4 @@ def _save(model: Any, tokenizer: str | Path, target: Path) -> None:
     from transformers import AutoTokenizer
 
     model.save_pretrained(target)
-    AutoTokenizer.from_pretrained(tokenizer).save_pretrained(target)
+    AutoTokenizer.from_pretrained(tokenizer, trust_remote_code=False).save_pretrained(target)
