@@ -8,4 +8,8 @@ data=examples/products
 "$puer" match $data/left.csv $data/right.csv --known $data/known.csv --out runs/quickstart "$@"
 echo
 echo "Against the example's full list of matches:"
-"$puer" evaluate runs/quickstart --gold $data/gold.csv
+# The Blocker's table follows these two lines.
+"$puer" evaluate runs/quickstart --gold $data/gold.csv 2>/dev/null | sed -n '1,2s/^/  /p'
+echo
+echo "Next, open runs/quickstart/report.html, or match your own tables (docs/tutorial.md):"
+echo "  $puer match LEFT RIGHT --known PAIRS --out runs/mine"

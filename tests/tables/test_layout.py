@@ -41,6 +41,7 @@ def read(request, tmp_path):
         ([["Kunde", "", "Konto", ""], HEADER], HEADER, "for the header"),
         ([["nr", "Kunde", "Konto", ""], ["", *HEADER[1:]]], HEADER, "for the header"),
         ([HEADER, ["Text", "Name", "Datum", "Euro"]], HEADER, "for the header"),
+        ([HEADER, ["", "", "", "(EUR)"]], HEADER, "for the header"),
     ],
 )
 def test_the_header_is_found_above_all_the_records(read, caplog, above, header, note):
@@ -83,6 +84,7 @@ def test_a_first_row_that_may_be_either_is_named_and_can_be_set(read, caplog):
         [["Yhteensä", "", "", "112"]],
         [["合计", "8", "", "112"], ["Printed on 3 May"]],
         [HEADER],
+        [["END"]],
     ],
 )
 def test_totals_and_footers_are_skipped_with_a_word(read, caplog, below):

@@ -31,7 +31,7 @@ from verl_puer.workflow.asking import for_corrector
 from verl_puer.workflow.fitted import Fitted
 from verl_puer.workflow.folder import ALGORITHM, CONFIG, EARLIER, read_summary
 from verl_puer.workflow.judge import Judge, Pass
-from verl_puer.workflow.stages import damaged_file
+from verl_puer.workflow.stages import check_weights, damaged_file
 from verl_puer.workflow.views import load_saved_inputs
 
 
@@ -178,6 +178,8 @@ class Run:
         def roles(fitted: Fitted, config: Config) -> Roles:
             if config.roles == "llm":
                 self._check_consent(FOR_INFERENCE)
+            for model in fitted.models.values():
+                check_weights(model)
             return cast(config, self.inputs.alignment)
 
         passes, scores = self.passes, self.passes[-1].scores

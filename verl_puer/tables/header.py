@@ -106,9 +106,9 @@ def _last_header_row(rows: list[list[str]], start: int) -> int:
         evidence = _Evidence.of(rows, at)
         if evidence.is_record:
             break
-        # Merged cells leave gaps in the upper row of a header.
-        under_gaps = at == last + 1 and filled(rows[last]) < filled(rows[at])
-        if not evidence.values and evidence.names >= (1 if under_gaps else 2):
+        # Merged cells leave gaps in the upper row of a header, and a row of units has none for the id.
+        has_gaps = at == last + 1 and (filled(rows[last]) < filled(rows[at]) or not rows[at][0].strip())
+        if not evidence.values and evidence.names >= (1 if has_gaps else 2):
             last = at
     return last
 

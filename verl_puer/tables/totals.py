@@ -6,7 +6,7 @@ from math import fsum, isclose
 from verl_puer.tables.columns import cleaned
 from verl_puer.tables.formats import NUMBERS, detect, values
 from verl_puer.tables.grid import Sheet
-from verl_puer.tables.shapes import ColumnShape, column_shapes, is_number
+from verl_puer.tables.shapes import ColumnShape, column_shapes, has_digit, is_number
 
 MIN_RECORDS = 3
 MAX_FOOTER_ROWS = 5
@@ -60,7 +60,8 @@ def _adds_up(rows: list[list[str]], columns: list[ColumnShape]) -> bool:
 def _is_note(row: list[str], columns: list[ColumnShape]) -> bool:
     """Tell whether a row is only some words where the records have an id, as in "Exported on 3 May"."""
     first, *rest = cleaned(row)
-    return not any(rest) and columns[0].numeric and " " in first and not columns[0].fits(first)
+    is_words = " " in first or not has_digit(first)
+    return not any(rest) and columns[0].numeric and is_words and not columns[0].fits(first)
 
 
 def _has_one_label(row: list[str]) -> bool:
