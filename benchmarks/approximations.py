@@ -15,11 +15,11 @@ import pandas as pd
 from verl_puer.blocker import dense
 from verl_puer.blocker.sparse import SURPLUS, SparseView
 from verl_puer.config.load import load_config
-from verl_puer.tables.graph import among
-from verl_puer.tables.load import load_inputs
-from verl_puer.tables.text import serialise
-from verl_puer.tables.vectors import Vocabulary
-from verl_puer.workers import HERE
+from verl_puer.data.pairs import among
+from verl_puer.readers.load import load_inputs
+from verl_puer.features.text import serialise
+from verl_puer.features.vectors import Vocabulary
+from verl_puer.parallel.workers import HERE
 
 K, PROBES = 20, 1000
 

@@ -16,10 +16,10 @@ from pathlib import Path
 import pandas as pd
 
 import verl_puer
-from verl_puer.api.result import with_ids
+from verl_puer.report.summary import with_ids
 from verl_puer.api.review import BATCH
 from verl_puer.metrics import Scores
-from verl_puer.tables.graph import among
+from verl_puer.data.pairs import among
 
 ANSWERS = 100
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from sklearn.metrics import roc_auc_score
 
 import verl_puer
-from verl_puer.api.casting import cast
+from verl_puer.api.roles import build_roles
 from verl_puer.llm.engines import Request
 from verl_puer.prompts import selector_chat
 from verl_puer.prompts.matcher import matcher_chat
 from verl_puer.reward import parse_answer
 from verl_puer.roles import Pairs
-from verl_puer.tables.load import read_pairs
+from verl_puer.readers.load import read_pairs
 
 PAIRS_PER_LABEL, LISTS = 200, 50
 
@@ -24,7 +24,7 @@ PAIRS_PER_LABEL, LISTS = 200, 50
 def main(data, out):
     tables, config = (data / "tableA.csv", data / "tableB.csv"), Path(__file__).with_suffix(".yaml")
     run = verl_puer.match(*tables, known=data / "known-0.csv", out=out, config=config, progress=True)
-    roles, stages = cast(run.config, ()), {stage["name"]: out / stage["folder"] for stage in run.summary["stages"]}
+    roles, stages = build_roles(run.config, ()), {stage["name"]: out / stage["folder"] for stage in run.summary["stages"]}
     valid = read_pairs(data / "valid.csv", "pairs", run.inputs).assign(view=0)
 
     backbone, sample = roles.matcher.backbone, valid.groupby("label").sample(PAIRS_PER_LABEL, random_state=0)

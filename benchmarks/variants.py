@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from verl_puer.api.casting import cast
+from verl_puer.api.roles import build_roles
 from verl_puer.api.fit import fit, prepare
 from verl_puer.config.load import load_config
 from verl_puer.metrics import Scores
-from verl_puer.tables.align import align
-from verl_puer.tables.graph import SIDES, among, union
-from verl_puer.tables.load import read_pairs
-from verl_puer.workflow.fitted import Fitted
-from verl_puer.workflow.quality import suspects
+from verl_puer.readers.alignment import align
+from verl_puer.data.pairs import SIDES, among, union
+from verl_puer.readers.load import read_pairs
+from verl_puer.store.results import Fitted
+from verl_puer.scoring.estimates import suspects
 
 ABLATIONS = {
     "defaults": [],
@@ -50,7 +50,7 @@ class Bench:
         config, known = load_config("compact", overrides), union(known).sort_values(SIDES, ignore_index=True)
         inputs = replace(self.inputs, given=known, alignment=align(self.view, known))
         with tempfile.TemporaryDirectory() as out:
-            fitted = Fitted.load(fit(inputs, config, cast(config, inputs.alignment), Path(out))[1][-1], Path(out))
+            fitted = Fitted.load(fit(inputs, config, build_roles(config, inputs.alignment), Path(out))[1][-1], Path(out))
         return fitted, fitted.matches
 
     def easy(self, draw):
@@ -66,7 +66,7 @@ class Bench:
 
     def wrong(self, known, draw):
         """Draw three known left records, each with one of its five nearest right records that is no match."""
-        near = cast(load_config(), self.inputs.alignment).blocker.retrieve(None, self.view).query("rank <= 5")
+        near = build_roles(load_config(), self.inputs.alignment).blocker.retrieve(None, self.view).query("rank <= 5")
         near = near[~among(near, self.gold) & near["left"].isin(known["left"])]
         each = near.sample(frac=1, random_state=draw).drop_duplicates("left")
         return each.sample(3, random_state=draw)[SIDES].assign(label=1)

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.conftest import pairs, read
-from verl_puer.tables.formulas import escape, to_csv, unescaped
-from verl_puer.tables.load import read_table
-from verl_puer.tables.sheet import read_sheet
+from verl_puer.data.formulas import escape, to_csv, unescaped
+from verl_puer.readers.load import read_table
+from verl_puer.readers.sources import read_sheet
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import verl_puer
 from tests.conftest import EXAMPLE, match, pairs, read
 from tests.synthetic import make
 from verl_puer.errors import InputError
-from verl_puer.workflow.folder import claim
+from verl_puer.store.folder import claim
 
 
 def test_the_example_is_matched_and_holds_every_known_pair(example_run):

@@ -13,11 +13,11 @@ import verl_puer
 from tests.conftest import EXAMPLE, ROOT, match, pairs, read
 from tests.isolation import isolated
 from tests.synthetic import duplicates, make
-from verl_puer.api.casting import cast
+from verl_puer.api.roles import build_roles
 from verl_puer.api.fit import count_stages
 from verl_puer.errors import ConfigError
 from verl_puer.roles import Pairs
-from verl_puer.workers import Workers
+from verl_puer.parallel.workers import Workers
 
 
 @pytest.mark.slow
@@ -39,7 +39,7 @@ class Gathering(Workers):
 
 @pytest.mark.parametrize("role", ["blocker", "matcher"])
 def test_no_number_depends_on_how_the_work_is_cut(example_run, role):
-    fitted, whole = example_run.passes[0], getattr(cast(example_run.config, example_run.inputs.alignment), role)
+    fitted, whole = example_run.passes[0], getattr(build_roles(example_run.config, example_run.inputs.alignment), role)
     items = Pairs([example_run.view], fitted.scores.sample(200, random_state=0).assign(view=0))
     pieces = replace(whole, workers=Gathering(chunk_size=23))
     assert np.array_equal(whole.predict(fitted.models[role], items), pieces.predict(fitted.models[role], items))

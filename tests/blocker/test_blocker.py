@@ -16,8 +16,8 @@ from verl_puer.config.blocker import BlockerConfig
 from verl_puer.errors import ConfigError
 from verl_puer.metrics import blocking_quality
 from verl_puer.tables import Table, View
-from verl_puer.tables.graph import among
-from verl_puer.tables.vectors import Vocabulary
+from verl_puer.data.pairs import among
+from verl_puer.features.vectors import Vocabulary
 
 
 def test_pc_pq_and_rr_are_counted_at_each_k():

@@ -7,13 +7,13 @@ from scipy.special import expit, rel_entr
 
 from verl_puer.compact import grpo
 from verl_puer.compact.classifier import Classifier
-from verl_puer.compact.features import compare
+from verl_puer.features.comparisons import compare
 from verl_puer.compact.words import Rates, Words
 from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.reward import Weights, update_weights
 from verl_puer.tables import Table, View
-from verl_puer.tables.vectors import Vocabulary
+from verl_puer.features.vectors import Vocabulary
 
 
 def paired(*pairs):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from verl_puer.api.llm import check_llm, llm_roles
+from verl_puer.api.llm_roles import check_llm, llm_roles
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.blocker import BlockerConfig
 from verl_puer.config.load import load_config

@@ -11,7 +11,7 @@ from tests.llm.scripted import ScriptedEngine
 from tests.synthetic import duplicates, make
 from verl_puer.api import fit, llm
 from verl_puer.cli.recipe import results_by_model
-from verl_puer.llm.rehearsal import Counting, Rehearsal
+from verl_puer.llm.counting import CountingTokenizer, CountingBackend
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +30,7 @@ def oracle(monkeypatch):
     engine, roles = ScriptedEngine(same, lambda request: answer), llm.llm_roles
 
     def scripted(config, blocker, logs):
-        trainer = Rehearsal(config.llm, cache(lambda _: Counting()))
+        trainer = CountingBackend(config.llm, cache(lambda _: CountingTokenizer()))
         parts = {"trainer": trainer, "reinforce": trainer.reinforce, "open_tokenizer": trainer.tokenizer}
         return roles(config, blocker, engine=engine, **parts)
 

@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 from tests.backbones import FAMILIES, real_config
 from tests.conftest import EXAMPLE, ROOT
 from tests.llm.nodes import pretend_gpus
-from verl_puer.api.node import plan_here
-from verl_puer.api.trial import shortened
+from verl_puer.llm.node.choice import plan_here
+from verl_puer.planning.trial import shortened
 from verl_puer.config.grpo import GrpoConfig
 from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError

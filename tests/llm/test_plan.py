@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from verl_puer.api.fit import prepare
-from verl_puer.api.plan import plan
+from verl_puer.planning.costs import plan
 from verl_puer.benchmarks.catalogue import BENCHMARKS
 from verl_puer.config.load import load_config
 from verl_puer.llm import hub

@@ -26,8 +26,8 @@ from verl_puer.prompts.enrichment import format_values
 from verl_puer.reward import Weights, parse_answer
 from verl_puer.roles import Pairs
 from verl_puer.tables import Table, View
-from verl_puer.workflow.asking import ask
-from verl_puer.workflow.decision import combine
+from verl_puer.scoring.reading import ask
+from verl_puer.scoring.decision import combine
 
 SIZE = 30
 

@@ -25,7 +25,7 @@ from verl_puer.config.load import PRESETS, load_config
 from verl_puer.llm.hub import download
 from verl_puer.plugin.history import RewardState
 from verl_puer.reward import Weights
-from verl_puer.workflow.views import load_views
+from verl_puer.store.inputs import load_views
 
 pytestmark = [pytest.mark.slow, pytest.mark.verl]
 

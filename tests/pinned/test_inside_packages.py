@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from tests.backbones import FAMILIES, SHRUNK, real_config
-from verl_puer.api.doctor import diagnose
+from verl_puer.cli.doctor import diagnose
 
 pytestmark = pytest.mark.full
 

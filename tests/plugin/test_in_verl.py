@@ -15,7 +15,7 @@ import pytest
 from tests.plugin import colours, runs
 from tests.plugin.test_launcher import ROW, job_in
 from tests.plugin.test_prompts import THINKING
-from verl_puer.api.doctor import diagnose
+from verl_puer.cli.doctor import diagnose
 from verl_puer.errors import ConfigError
 from verl_puer.llm.grpo import build_command
 from verl_puer.llm.tokens import Tokens

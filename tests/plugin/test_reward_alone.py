@@ -16,7 +16,7 @@ SCORE = """
 import sys, hydra, verl
 from transformers import AutoTokenizer
 from tests.plugin.test_in_verl import score
-from verl_puer.api.doctor import diagnose
+from verl_puer.cli.doctor import diagnose
 
 def scored(*overrides):
     ours = ["reward.reward_manager.name=puer", "+reward.reward_kwargs.w_pos=3", "data.max_response_length=64"]

@@ -9,7 +9,7 @@ import pytest
 import verl_puer
 from tests.conftest import EXAMPLE, match, pairs, read
 from verl_puer.errors import InputError
-from verl_puer.workflow.answers import read_answers
+from verl_puer.store.answers import read_answers
 
 
 @pytest.mark.slow

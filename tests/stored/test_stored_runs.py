@@ -9,7 +9,7 @@ import pytest
 import verl_puer
 from tests.conftest import pairs, read
 from verl_puer.api import fit
-from verl_puer.workflow.folder import ALGORITHM, claim
+from verl_puer.store.folder import ALGORITHM, claim
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*/*.tar.xz"))
 

@@ -7,16 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from verl_puer.api.fit import start_stages
-from verl_puer.api.result import DECIMALS, with_ids
+from verl_puer.report.summary import DECIMALS, with_ids
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.load import load_config
 from verl_puer.errors import InputError
 from verl_puer.metrics import blocking_quality
 from verl_puer.roles import Pairs
-from verl_puer.tables.formulas import to_csv
-from verl_puer.tables.load import load_inputs, read_gold
-from verl_puer.tables.sheet import Source
-from verl_puer.workflow.folder import claim, write_atomically
+from verl_puer.data.formulas import to_csv
+from verl_puer.readers.load import load_inputs, read_gold
+from verl_puer.readers.sources import Source
+from verl_puer.store.folder import claim, write_atomically
 
 CANDIDATES = "candidates.csv"
 

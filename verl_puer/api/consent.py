@@ -6,7 +6,7 @@ from pathlib import Path
 
 from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
-from verl_puer.receipts import has_receipt, write_receipt
+from verl_puer.store.receipts import has_receipt, write_receipt
 
 # The overrides go to other programs unchanged, and can make them load code.
 FOR_INFERENCE = "llm.inference.server.url", "llm.inference.server.api_key_env", "llm.inference.overrides"

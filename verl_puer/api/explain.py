@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from verl_puer.api.result import with_ids
+from verl_puer.report.summary import with_ids
 from verl_puer.roles import Rows
 from verl_puer.tables import Table, View
-from verl_puer.tables.formats import respell
-from verl_puer.tables.graph import SIDES, among, look_up
-from verl_puer.tables.load import Inputs
-from verl_puer.workflow.judge import Judge
+from verl_puer.data.formats import respell
+from verl_puer.data.pairs import SIDES, among, look_up
+from verl_puer.readers.load import Inputs
+from verl_puer.scoring.scorer import Judge
 
 STRANGERS, RIVALS = 8, 3
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from verl_puer.api.casting import cast, first_pass
-from verl_puer.api.cluster import workers_of
-from verl_puer.api.node import plan_here
-from verl_puer.api.outputs import write_result
+from verl_puer.api.roles import build_roles, first_pass
+from verl_puer.parallel.ray import workers_of
+from verl_puer.llm.node.choice import plan_here
+from verl_puer.report.files import write_result
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
@@ -18,16 +18,16 @@ from verl_puer.llm.node.plan import NodePlan
 from verl_puer.progress import stage_progress
 from verl_puer.reward import check_settings
 from verl_puer.roles import Roles
-from verl_puer.tables.load import Inputs, load_inputs
-from verl_puer.tables.sheet import Source
-from verl_puer.workers import HERE, Workers
-from verl_puer.workflow.answers import labels_from_answers
-from verl_puer.workflow.cotraining import Workflow, stage_count
-from verl_puer.workflow.fitted import Fitted
-from verl_puer.workflow.folder import ALGORITHM, LOGS, claim, draft, publish
-from verl_puer.workflow.prior import NoPrior, Prior
-from verl_puer.workflow.stages import Stages
-from verl_puer.workflow.views import digest, save_inputs
+from verl_puer.readers.load import Inputs, load_inputs
+from verl_puer.readers.sources import Source
+from verl_puer.parallel.workers import HERE, Workers
+from verl_puer.store.answers import labels_from_answers
+from verl_puer.training.cotraining import Workflow, stage_count
+from verl_puer.store.results import Fitted
+from verl_puer.store.folder import ALGORITHM, LOGS, claim, draft, publish
+from verl_puer.training.cascade import NoPrior, Prior
+from verl_puer.store.stages import Stages
+from verl_puer.store.inputs import digest, save_inputs
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def prepare(left: Source, right: Source | None, known: Source, config: Config, *
 def check(inputs: Inputs, config: Config, *, dry_run: bool = False) -> None:
     check_settings(config.reward)
     if config.roles == "llm":
-        from verl_puer.api.llm import check_llm
+        from verl_puer.api.llm_roles import check_llm
 
         # A record shows only its own table's columns, so the wider table sets the budget.
         wider = max(inputs.view.left.columns, inputs.view.right.columns, key=lambda names: len(" ".join(names)))
@@ -68,7 +68,7 @@ def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool, node_
             (root / LOGS / "plan.txt").write_text(f"{node_plan}\n", encoding="utf-8")
         inputs = replace(inputs, answers=labels_from_answers(root, inputs))
         announce = stack.enter_context(stage_progress(count_stages(config, inputs), shown=progress))
-        roles = cast(planned, inputs.alignment, workers, root / LOGS)
+        roles = build_roles(planned, inputs.alignment, workers, root / LOGS)
         stages, passes = fit(inputs, planned, roles, root, announce, workers)
         inputs.view.forget()
         # The user's own settings are saved, so that a refit on another node is planned anew.
@@ -91,7 +91,7 @@ def fit(
         return stages, [Workflow(roles, config, stages, NoPrior(inputs, config.decision)).run()]
     compact = first_pass(config)
     start = NoPrior(inputs, compact.decision)
-    first = Workflow(cast(compact, inputs.alignment, workers), compact, stages, start, "compact-").run()
+    first = Workflow(build_roles(compact, inputs.alignment, workers), compact, stages, start, "compact-").run()
     fitted = Fitted.load(first, root)
     stages.depend_on([config.cascade, config.seed])
     prior = Prior.choose(fitted.scores, fitted.decision, inputs, config.decision, config.cascade, config.seed)

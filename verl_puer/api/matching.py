@@ -9,7 +9,7 @@ from verl_puer.api.fit import prepare, produce
 from verl_puer.api.run import Run
 from verl_puer.config.load import load_config
 from verl_puer.errors import InputError
-from verl_puer.tables.sheet import Source
+from verl_puer.readers.sources import Source
 
 Place = str | os.PathLike[str]
 

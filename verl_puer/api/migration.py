@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 
 import pandas as pd
 
-from verl_puer.api.casting import cast, first_pass
+from verl_puer.api.roles import build_roles, first_pass
 from verl_puer.api.fit import fit, start_stages
 from verl_puer.blocker import FusedBlocker
 from verl_puer.blocker.fused import ENCODER
@@ -19,11 +19,11 @@ from verl_puer.compact import CompactCorrector
 from verl_puer.config.core import Config
 from verl_puer.errors import InputError
 from verl_puer.roles import Pairs
-from verl_puer.tables.load import Inputs
-from verl_puer.workflow.asking import for_corrector
-from verl_puer.workflow.fitted import Fitted
-from verl_puer.workflow.folder import ALGORITHM, MARKER, claim, write_atomically
-from verl_puer.workflow.stages import damaged_file
+from verl_puer.readers.load import Inputs
+from verl_puer.scoring.reading import for_corrector
+from verl_puer.store.results import Fitted
+from verl_puer.store.folder import ALGORITHM, MARKER, claim, write_atomically
+from verl_puer.store.stages import damaged_file
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def _train(root: Path, result: str, inputs: Inputs, config: Config, last: Fitted
     passes: list[Path] = []
     if config.roles == "compact" or config.cascade.enabled:
         compact = config if config.roles == "compact" else first_pass(config)
-        _, passes = fit(inputs, compact, cast(compact, inputs.alignment), root)
+        _, passes = fit(inputs, compact, build_roles(compact, inputs.alignment), root)
     made = {f"pass {number}": folder for number, folder in enumerate(passes)}
     return made | _train_beside_llms(root, result, inputs, config, last) if config.roles == "llm" else made
 

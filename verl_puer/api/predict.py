@@ -5,14 +5,14 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from verl_puer.api.result import in_order, overruled
+from verl_puer.report.summary import in_order, overruled
 from verl_puer.errors import InputError
 from verl_puer.tables import View
-from verl_puer.tables.arrivals import Arrivals
-from verl_puer.tables.graph import SIDES, keys, no_pairs, union, without_rows
-from verl_puer.tables.load import Inputs, read_table
-from verl_puer.tables.sheet import Source
-from verl_puer.workflow.judge import Judge
+from verl_puer.readers.new_rows import NewRows
+from verl_puer.data.pairs import SIDES, keys, no_pairs, union, without_rows
+from verl_puer.readers.load import Inputs, read_table
+from verl_puer.readers.sources import Source
+from verl_puer.scoring.scorer import Judge
 
 
 def predict(
@@ -26,7 +26,7 @@ def predict(
         raise InputError("This run deduplicated one table. Give its new rows as --left alone.")
     sources = (right if left is None else left, None) if view.single else (left, right)
     given = {
-        side: Arrivals.read(
+        side: NewRows.read(
             read_table(source, f"new {SIDES[side]} rows", encoding, expected=view.tables[side].columns),
             view.tables[side],
             inputs.id_columns[side],
@@ -70,7 +70,7 @@ def _candidates(judge: Judge, view: View, new: View, sides: list[int]) -> pd.Dat
     return found[0] if len(found) == 1 else union(no_pairs().assign(similarity=0.0), *found)
 
 
-def _as_given(matches: pd.DataFrame, view: View, given: dict[int, Arrivals], unique: list[str]) -> pd.DataFrame:
+def _as_given(matches: pd.DataFrame, view: View, given: dict[int, NewRows], unique: list[str]) -> pd.DataFrame:
     """Name each row by the id that it was given with."""
     if view.single:
         # Two given rows that were both in the run would be listed from either end.

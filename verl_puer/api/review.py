@@ -7,7 +7,7 @@ from typing import Any
 from verl_puer.api.run import Run
 from verl_puer.report.records import cards, layout
 from verl_puer.report.server import ReviewServer
-from verl_puer.workflow.answers import read_answers
+from verl_puer.store.answers import read_answers
 
 # Each batch of questions is chosen in the light of the answers before it.
 BATCH = 20

@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from verl_puer.api.casting import cast, first_pass
+from verl_puer.api.roles import build_roles, first_pass
 from verl_puer.api.consent import FOR_INFERENCE, FOR_TRAINING, check_consent
 from verl_puer.api.explain import Explanation, explain
 from verl_puer.api.fit import check, produce
 from verl_puer.api.migration import retrained
 from verl_puer.api.predict import predict
-from verl_puer.api.result import DECIMALS, matches_of, overruled, with_ids
+from verl_puer.report.summary import DECIMALS, matches_of, overruled, with_ids
 from verl_puer.compact import CompactCorrector
 from verl_puer.config.core import Config
 from verl_puer.config.load import load_saved_config
@@ -23,16 +23,16 @@ from verl_puer.errors import ConfigError, InputError
 from verl_puer.metrics import Scores, blocking_quality
 from verl_puer.roles import Pairs, Roles
 from verl_puer.tables import View
-from verl_puer.tables.graph import SIDES, among, look_up, union
-from verl_puer.tables.load import Inputs, read_gold, read_pairs
-from verl_puer.tables.sheet import Source
-from verl_puer.workflow.answers import append_answer, check_consistent, read_answers
-from verl_puer.workflow.asking import for_corrector
-from verl_puer.workflow.fitted import Fitted
-from verl_puer.workflow.folder import ALGORITHM, CONFIG, EARLIER, read_summary
-from verl_puer.workflow.judge import Judge, Pass
-from verl_puer.workflow.stages import check_weights, damaged_file
-from verl_puer.workflow.views import load_saved_inputs
+from verl_puer.data.pairs import SIDES, among, look_up, union
+from verl_puer.readers.load import Inputs, read_gold, read_pairs
+from verl_puer.readers.sources import Source
+from verl_puer.store.answers import append_answer, check_consistent, read_answers
+from verl_puer.scoring.reading import for_corrector
+from verl_puer.store.results import Fitted
+from verl_puer.store.folder import ALGORITHM, CONFIG, EARLIER, read_summary
+from verl_puer.scoring.scorer import Judge, Pass
+from verl_puer.store.stages import check_weights, damaged_file
+from verl_puer.store.inputs import load_saved_inputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,7 +180,7 @@ class Run:
                 self._check_consent(FOR_INFERENCE)
             for model in fitted.models.values():
                 check_weights(model)
-            return cast(config, self.inputs.alignment)
+            return build_roles(config, self.inputs.alignment)
 
         passes, scores = self.passes, self.passes[-1].scores
         if self.summary["algorithm"] != ALGORITHM:

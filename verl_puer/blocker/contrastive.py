@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from verl_puer.config.blocker import BlockerConfig
 from verl_puer.roles import Pairs
-from verl_puer.tables.text import serialise
+from verl_puer.features.text import serialise
 
 
 @dataclass(frozen=True)

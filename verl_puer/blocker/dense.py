@@ -13,9 +13,9 @@ from verl_puer.errors import ConfigError
 from verl_puer.processes import in_own_process
 from verl_puer.roles import Floats, Pairs, Rows
 from verl_puer.tables import Table, View
-from verl_puer.tables.graph import union
-from verl_puer.tables.text import serialise
-from verl_puer.tables.vectors import CHUNK
+from verl_puer.data.pairs import union
+from verl_puer.features.text import serialise
+from verl_puer.features.vectors import CHUNK
 
 Vectors = NDArray[np.float32]
 

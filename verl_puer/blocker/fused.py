@@ -16,12 +16,12 @@ from verl_puer.config.blocker import BlockerConfig
 from verl_puer.errors import ConfigError
 from verl_puer.roles import Floats, Pairs, Rows
 from verl_puer.tables import View
-from verl_puer.tables.align import Alignment
-from verl_puer.tables.graph import SIDES, by_merit
-from verl_puer.tables.rivals import Cardinality, best_rival
-from verl_puer.tables.table import Remembering
-from verl_puer.tables.vectors import Vocabulary
-from verl_puer.workers import HERE, Workers
+from verl_puer.readers.alignment import Alignment
+from verl_puer.data.pairs import SIDES, by_merit
+from verl_puer.data.rivals import Cardinality, best_rival
+from verl_puer.data.table import Remembering
+from verl_puer.features.vectors import Vocabulary
+from verl_puer.parallel.workers import HERE, Workers
 
 ENCODER, STATE = "encoder", "blocker.json"
 # Lists are saturated if this share of the known pairs, and at least two, lie in their second half or just beyond.

@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from verl_puer.roles import Floats
+from verl_puer.data.pairs import Floats
 from verl_puer.tables import Table, View
-from verl_puer.tables.align import Alignment, Columns, main_columns
-from verl_puer.tables.graph import among
-from verl_puer.tables.numbers import relative_difference
-from verl_puer.tables.table import Remembering
-from verl_puer.tables.vectors import CHUNK, DIMENSIONS, Vocabulary, row_sums, term_matrix
+from verl_puer.readers.alignment import Alignment, Columns, main_columns
+from verl_puer.data.pairs import among
+from verl_puer.data.numbers import relative_difference
+from verl_puer.data.table import Remembering
+from verl_puer.features.vectors import CHUNK, DIMENSIONS, Vocabulary, row_sums, term_matrix
 
 MAX_COLUMNS = 6
 SMOOTHING = 4  # how many sightings the usual rate is worth

@@ -9,12 +9,12 @@ from threadpoolctl import threadpool_info
 
 from verl_puer.roles import Floats, Rows
 from verl_puer.tables import View
-from verl_puer.tables.align import Alignment, main_columns
-from verl_puer.tables.copies import first_copies
-from verl_puer.tables.graph import SIDES, look_up, no_pairs, union
-from verl_puer.tables.text import texts, words
-from verl_puer.tables.vectors import Vocabulary, hash_terms, pair_dots, term_matrix, unit_rows
-from verl_puer.workers import HERE, Workers
+from verl_puer.readers.alignment import Alignment, main_columns
+from verl_puer.features.copies import first_copies
+from verl_puer.data.pairs import SIDES, look_up, no_pairs, union
+from verl_puer.features.text import texts, words
+from verl_puer.features.vectors import Vocabulary, hash_terms, pair_dots, term_matrix, unit_rows
+from verl_puer.parallel.workers import HERE, Workers
 
 # The search skips terms that more records than this share: they cost the most and tell the least.
 MAX_POSTINGS = 2000

@@ -162,7 +162,7 @@ def benchmark(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each run.")] = False,
 ) -> None:
     """Run public benchmarks, by default all but company. They are read from $PUER_DATA_DIR, or downloaded to data/."""
-    from verl_puer.api.benchmark import run_benchmarks
+    from verl_puer.benchmarks.runs import run_benchmarks
 
     names, settings = ([word for word in arguments or [] if ("=" in word) == kind] for kind in (False, True))
     runs = run_benchmarks(names, config, settings, draws=draws, pairs=known_pairs, split="valid" if valid else "test")
@@ -176,7 +176,7 @@ def benchmark(
 @app.command()
 def doctor() -> None:
     """Check the installed versions, the GPUs, and that verl loads the plugin."""
-    from verl_puer.api.doctor import diagnose
+    from verl_puer.cli.doctor import diagnose
 
     checks = diagnose()
     for check in checks:
@@ -192,6 +192,6 @@ def check_node(node: str | None, dry_run: bool) -> None:
 def _rehearse(
     left: Path, right: Path | None, known: Path, out: Path, config: str, settings: list[str] | None, node: str | None
 ) -> None:
-    from verl_puer.api.dry_run import rehearse
+    from verl_puer.planning.dry_run import dry_run
 
-    print(rehearse(left, right, known=known, out=out, config=config, overrides=settings or [], node=node))
+    print(dry_run(left, right, known=known, out=out, config=config, overrides=settings or [], node=node))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from verl_puer.errors import InputError
-from verl_puer.receipts import has_receipt, write_receipt
+from verl_puer.store.receipts import has_receipt, write_receipt
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,9 +23,9 @@ def check_output(out: Path, command: str, *, force: bool) -> None:
 
 def write_output(rows: "pd.DataFrame", out: Path, command: str, *, force: bool) -> None:
     """Write Parquet if the suffix says so, and otherwise CSV."""
-    from verl_puer.tables.formulas import to_csv
-    from verl_puer.tables.sheet import PARQUET
-    from verl_puer.workflow.folder import write_atomically
+    from verl_puer.data.formulas import to_csv
+    from verl_puer.readers.sources import PARQUET
+    from verl_puer.store.folder import write_atomically
 
     content = rows.to_parquet(index=False) if out.suffix.lower() in PARQUET else to_csv(rows)
     # The work may have taken long enough for the file to appear or to change.

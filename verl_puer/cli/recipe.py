@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from verl_puer.api.node import needs_gpus, plan_here
+from verl_puer.llm.node.choice import needs_gpus, plan_here
 from verl_puer.benchmarks.catalogue import BENCHMARKS, find
 from verl_puer.cli import printing, run_app
 from verl_puer.cli.commands import DryRun, NodeOption, check_node
@@ -67,8 +67,8 @@ def recipe(
         profile_file.write_text("base" if dry_run else _profile(chosen, loaded, out))
         return
 
-    from verl_puer.api.benchmark import measure
-    from verl_puer.api.dry_run import rehearse
+    from verl_puer.benchmarks.runs import measure
+    from verl_puer.planning.dry_run import dry_run
     from verl_puer.api.matching import match
     from verl_puer.benchmarks.download import locate
     from verl_puer.benchmarks.sample import Sample
@@ -84,7 +84,7 @@ def recipe(
         sample = sample.slice(rows)
     tables = sample.left, sample.right
     if dry_run:
-        return print(rehearse(*tables, known=sample.known, out=out, config=chosen, overrides=overrides, node=node))
+        return print(dry_run(*tables, known=sample.known, out=out, config=chosen, overrides=overrides, node=node))
     run = match(*tables, known=sample.known, out=out, config=chosen, overrides=overrides, progress=True)
     printing.summary(run.summary, out)
     figures = {

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from verl_puer.roles import Floats
+from verl_puer.data.pairs import Floats
 
 Matrix = NDArray[np.float32]
 

@@ -15,13 +15,13 @@ from scipy.sparse import csr_matrix, hstack
 from scipy.special import expit, logit
 from threadpoolctl import threadpool_limits
 
-from verl_puer.compact.features import compare
+from verl_puer.features.comparisons import compare
 from verl_puer.compact.words import Words
 from verl_puer.roles import Floats, Pairs, Rows
 from verl_puer.tables import View
-from verl_puer.tables.align import Alignment
-from verl_puer.tables.table import Remembering
-from verl_puer.tables.vectors import CHUNK, DIMENSIONS, Vocabulary, unit_rows
+from verl_puer.readers.alignment import Alignment
+from verl_puer.data.table import Remembering
+from verl_puer.features.vectors import CHUNK, DIMENSIONS, Vocabulary, unit_rows
 
 STATE = "corrector.json"
 # No review would lift a pair below the first. Pairs above the second set the features' scales.

@@ -13,7 +13,7 @@ from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.metrics import Scores
 from verl_puer.reward import Weights, reward, update_weights
-from verl_puer.roles import Floats
+from verl_puer.data.pairs import Floats
 
 # Each batch of answers is used this many times, and clipping bounds how far the later ones go.
 UPDATES_PER_BATCH = 2

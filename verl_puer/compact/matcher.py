@@ -11,17 +11,17 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from verl_puer.compact.classifier import MIN_MATCHES_FOR_TREES, Classifier, Matrix
-from verl_puer.compact.features import compare
+from verl_puer.features.comparisons import compare
 from verl_puer.compact.weighting import example_weights
 from verl_puer.compact.words import Rates, Words
 from verl_puer.roles import Floats, Pairs, Rows
 from verl_puer.tables import Table, View
-from verl_puer.tables.align import Alignment
-from verl_puer.tables.graph import SIDES
-from verl_puer.tables.table import Remembering
-from verl_puer.tables.text import fingerprints
-from verl_puer.tables.vectors import Vocabulary
-from verl_puer.workers import HERE, Workers
+from verl_puer.readers.alignment import Alignment
+from verl_puer.data.pairs import SIDES
+from verl_puer.data.table import Remembering
+from verl_puer.features.text import fingerprints
+from verl_puer.features.vectors import Vocabulary
+from verl_puer.parallel.workers import HERE, Workers
 
 FOLDS = 3
 MATCH_WEIGHT = 0.3  # of all matches together, against all non-matches

@@ -16,7 +16,7 @@ from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.reward import Weights
 from verl_puer.roles import Floats, GrpoOutcome, Pairs
-from verl_puer.tables.rivals import UNIQUE_SHARE
+from verl_puer.data.rivals import UNIQUE_SHARE
 
 STATE = "selector.json"
 # A rival this weak is no rival at all.

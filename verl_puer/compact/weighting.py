@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from verl_puer.roles import Floats
+from verl_puer.data.pairs import Floats
 
 KNOWN_SHARE = 0.2
 MIN_KNOWN_WEIGHT = 50.0

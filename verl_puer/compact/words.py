@@ -10,9 +10,9 @@ from scipy.sparse import csr_matrix
 
 from verl_puer.roles import Floats, Rows
 from verl_puer.tables import View
-from verl_puer.tables.align import Alignment, main_columns
-from verl_puer.tables.graph import SIDES
-from verl_puer.tables.vectors import Vocabulary, row_maxima, row_sums, term_matrix
+from verl_puer.readers.alignment import Alignment, main_columns
+from verl_puer.data.pairs import SIDES
+from verl_puer.features.vectors import Vocabulary, row_maxima, row_sums, term_matrix
 
 # How many sightings the broader estimate is worth, when a word has few of its own.
 SMOOTHING = 2

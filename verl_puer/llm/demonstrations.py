@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from verl_puer.tables import Record
+from verl_puer.data.table import Record
 
 FILE = "demonstrations.json"
 

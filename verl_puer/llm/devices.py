@@ -13,7 +13,7 @@ class Devices:
 
     @classmethod
     def visible(cls) -> "Devices":
-        """Return the GPUs that this process can see. Counting them takes none of their memory."""
+        """Return the GPUs that this process can see. CountingTokenizer them takes none of their memory."""
         import torch
 
         count = torch.cuda.device_count()

@@ -19,7 +19,7 @@ from verl_puer.llm.tokens import Tokens
 from verl_puer.prompts import enrichment as prompts
 from verl_puer.roles import SCRATCH, Pairs
 from verl_puer.tables import Record, Table, View
-from verl_puer.tables.formats import TEXT
+from verl_puer.data.formats import TEXT
 
 STATE = "enricher.json"
 CACHE = "answers"

@@ -16,7 +16,7 @@ from verl_puer.llm.sampling import balanced
 from verl_puer.llm.summaries import Summariser
 from verl_puer.prompts.matcher import matcher_chat
 from verl_puer.roles import Floats, Pairs
-from verl_puer.tables import Record
+from verl_puer.data.table import Record
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from verl_puer.prompts import record_text, selector_chat
 from verl_puer.prompts.selector import comparison
 from verl_puer.reward import Weights, format_answer, parse_answer
 from verl_puer.roles import SCRATCH, Floats, GrpoOutcome, Pairs
-from verl_puer.tables import Record
+from verl_puer.data.table import Record
 
 WHOLE_MODEL = "model"  # where GRPO leaves it, beside the reward weights
 STATE = "selector.json"

@@ -24,7 +24,7 @@ from verl_puer.prompts import Chat, prompt_ids, selector_chat
 from verl_puer.prompts.enrichment import enrichment_chat, format_values, proposal_chat
 from verl_puer.prompts.matcher import matcher_chat
 from verl_puer.reward import format_answer
-from verl_puer.tables import Record
+from verl_puer.data.table import Record
 
 STEPS = 300
 BATCH = 8

@@ -10,7 +10,7 @@ from verl_puer.llm.demonstrations import Demonstration
 from verl_puer.llm.engines import Label, Prompt
 from verl_puer.llm.hub import locate
 from verl_puer.prompts import CHAT_TEMPLATE_KWARGS, Chat, ChatFitter, prompt_ids
-from verl_puer.tables import Record
+from verl_puer.data.table import Record
 
 
 @cache

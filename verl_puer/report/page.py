@@ -8,8 +8,8 @@ import pandas as pd
 from verl_puer.report.html import render
 from verl_puer.report.records import cards, layout
 from verl_puer.report.wording import decisions
-from verl_puer.tables.graph import among
-from verl_puer.tables.load import Inputs
+from verl_puer.data.pairs import among
+from verl_puer.readers.load import Inputs
 
 # These keep the file small enough for a browser.
 MAX_MATCHES, MAX_FLAGGED, MAX_CHARACTERS = 20_000, 200, 300

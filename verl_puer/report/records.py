@@ -5,7 +5,7 @@ from typing import Any
 
 from verl_puer.errors import InputError
 from verl_puer.tables import Table, View
-from verl_puer.tables.load import Inputs
+from verl_puer.readers.load import Inputs
 
 
 def layout(inputs: Inputs) -> list[dict[str, list[str]]]:

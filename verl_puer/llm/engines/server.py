@@ -17,7 +17,7 @@ from scipy.special import logsumexp, softmax
 from verl_puer.config.llm import ServerConfig
 from verl_puer.errors import ConfigError, StageError
 from verl_puer.llm.engines.protocol import Completion, Keep, Label, Model, Prompt, Request
-from verl_puer.roles import Floats
+from verl_puer.data.pairs import Floats
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -1,0 +1,43 @@
+"""A spreadsheet's serial days meet dates."""
+
+import pandas as pd
+import pytest
+
+from tests.synthetic import duplicates, make
+from verl_puer.readers.new_rows import NewRows
+from verl_puer.readers.load import load_inputs, read_table
+
+TASK = make("people", 120)
+
+
+def serial(dates):
+    """Excel's day 36526 is the first of January 2000."""
+    days = (pd.to_datetime(dates, format="%Y-%m-%d", errors="coerce") - pd.Timestamp("2000-01-01")).dt.days + 36526
+    return days.astype("Int64").astype(str).where(days.notna() & (dates.str.len() == 10), dates)
+
+
+@pytest.mark.parametrize("suffix", ["", ".0"])
+def test_a_column_of_serial_days_is_read_as_the_dates(caplog, suffix):
+    left = TASK.left.assign(dob=serial(TASK.left["dob"]) + suffix, zip=[str(20_000 + at**2) for at in TASK.left.index])
+    inputs = load_inputs(left, TASK.right, TASK.known)
+    clean = load_inputs(left.assign(dob=TASK.left["dob"]), TASK.right, TASK.known)
+    assert inputs.view.left.fields.equals(clean.view.left.fields) and inputs.given.equals(clean.given)
+    assert inputs.originals[0].sort_index()["dob"].tolist() == left["dob"].tolist()
+    assert caplog.text.count("serial dates") == 1 and "'dob'" in caplog.text
+
+
+def test_one_column_may_mix_dates_and_serial_days_but_a_year_is_no_day():
+    task = duplicates(60)
+    clean = task.left.assign(dob=["1987", *task.left["dob"][1:]])
+    mixed = clean.assign(dob=clean["dob"].where(clean.index % 2 == 0, serial(clean["dob"])))
+    assert (mixed["dob"] != clean["dob"]).sum() > 30
+    read, expected = (load_inputs(table, None, task.known).view.left for table in (mixed, clean))
+    assert read.fields.equals(expected.fields) and "1987" in read.columns["dob"]
+
+
+@pytest.mark.parametrize("stored_as_days", [False, True])
+def test_new_rows_may_have_their_dates_in_the_other_form(stored_as_days):
+    tables = [TASK.left, TASK.left.assign(dob=serial(TASK.left["dob"]))]
+    stored = load_inputs(tables[stored_as_days], TASK.right.drop(columns="Born"), TASK.known).view.left
+    arrivals = NewRows.read(read_table(tables[not stored_as_days], "rows"), stored, "ref", single=False)
+    assert len(arrivals.new) == 0

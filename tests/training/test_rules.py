@@ -1,0 +1,76 @@
+"""The workflow's rules, one at a time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from verl_puer.config.core import WorkflowConfig
+from verl_puer.data.rivals import Cardinality
+from verl_puer.workflow import labels, quality
+from verl_puer.scoring.decision import Calibration, best_cutoff
+from verl_puer.training.pointers import Window, windows
+
+PROBABILITIES = st.lists(st.floats(0.01, 0.999), min_size=1, max_size=30).map(np.array)
+
+
+@given(st.integers(2, 100), st.integers(0, 30), st.integers(1, 8))
+def test_the_pointers_move_inwards_and_never_meet(neighbors, step, rounds):
+    schedule = windows(neighbors, step, rounds)
+    assert schedule[0] == Window(1, neighbors) and len(schedule) == rounds
+    assert all(window.start < window.end for window in schedule)
+    assert [window.start for window in schedule] == sorted(window.start for window in schedule)
+
+
+@pytest.mark.parametrize(
+    ("cardinality", "hard", "expected"),
+    [
+        (Cardinality(1, 1), True, {(0, 1), (0, 2), (1, 0), (1, 2)}),
+        (Cardinality(0.4, 1), True, {(0, 2), (1, 0), (1, 2)}),
+        (Cardinality(1, 1), False, {(0, 2), (1, 2)}),
+    ],
+)
+def test_rivals_are_negatives_only_on_a_unique_side(cardinality, hard, expected):
+    candidates = pd.DataFrame({"left": [0, 0, 0, 1, 1, 1], "right": [0, 1, 2] * 2, "rank": [1, 2, 3] * 2})
+    match, config = candidates[:1].assign(origin="known"), WorkflowConfig(hard_negatives=hard)
+    negatives = labels.propose_negatives(candidates, match, Window(1, 3), cardinality, config, seed=0)
+    assert set(zip(negatives["left"], negatives["right"], strict=True)) == expected
+
+
+def test_the_checker_drops_negatives_that_the_matcher_takes_for_matches():
+    rows = [("window", False, -1), ("window", False, 1), ("rival", False, 2), ("rival", False, 9), ("rival", True, 9)]
+    negatives = pd.DataFrame(rows, columns=["origin", "sure", "score"])
+    assert labels.check(negatives, np.array([5.0, 6.0])).index.tolist() == [0, 2, 4]
+
+
+def test_calibration_recovers_a_shift_from_matches_alone():
+    rng = np.random.default_rng(0)
+    evidence = rng.uniform(-10, 6, 40_000)
+    matches = evidence[rng.random(len(evidence)) < expit(evidence + 3)]
+    found = Calibration.fit(evidence, rng.choice(matches, 2000))
+    assert (found.slope, found.shift) == pytest.approx((1, 3), abs=0.4)
+
+
+@given(PROBABILITIES)
+def test_no_cutoff_has_a_better_expected_f1(probability):
+    def expected_f1(cutoff):
+        return 2 * probability[probability >= cutoff].sum() / ((probability >= cutoff).sum() + probability.sum())
+
+    best = expected_f1(best_cutoff(probability))
+    assert all(expected_f1(cutoff) <= best + 1e-9 for cutoff in probability if cutoff >= 0.25)
+
+
+@given(PROBABILITIES, st.floats(0.5, 0.99))
+def test_the_cutoff_for_a_precision_reaches_it(probability, wanted):
+    accepted = probability[probability >= quality.cutoff_for_precision(probability, wanted)]
+    interval = quality.estimate_precision(accepted)
+    assert interval.low <= interval.estimate <= interval.high and interval.estimate >= wanted - 1e-4
+
+
+@pytest.mark.parametrize("recall", [0.3, 0.8, 0.97])
+def test_the_recall_interval_holds_the_truth_nine_times_in_ten(recall):
+    intervals = [quality.estimate_recall(found, 50) for found in np.random.default_rng(0).binomial(50, recall, 400)]
+    assert np.mean([one.low <= recall <= one.high for one in intervals]) >= 0.9
+    assert max(one.high - one.low for one in intervals) < 0.3

@@ -1,0 +1,1 @@
+"""The core types: tables, links between them, and pairs of their rows."""

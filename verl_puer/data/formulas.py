@@ -1,0 +1,52 @@
+"""CSV that is safe to open in a spreadsheet: a cell that would run as a formula starts with an apostrophe."""
+
+import re
+from dataclasses import replace
+
+import pandas as pd
+
+from verl_puer.readers.sheet import Sheet
+
+# A cell that has apostrophes already gets one more, so that reading can take exactly one away.
+_FORMULA = re.compile(r"'*\s*[-+=@\uff0b\uff0d\uff1d\uff20].", re.DOTALL)
+_NUMBER = r"[-+] ?[$€£¥₹]? ?[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)? ?[%$€£¥₹]?"
+_PHONE = r"\+ ?\(?\d[\d\s()./-]{4,}(?:(?:x|ext\.?) ?\d+)?"
+_HARMLESS = re.compile(rf"'*\s*(?:{_NUMBER}|{_PHONE})\s*", re.IGNORECASE)
+
+
+def escape(cell: str) -> str:
+    """Make a formula text, and leave numbers and phone numbers alone.
+
+    >>> [escape(cell) for cell in ("=1+1", "-2+3", "-2.5", "+44 20 7946 0000")]
+    ["'=1+1", "'-2+3", '-2.5', '+44 20 7946 0000']
+    """
+    return f"'{cell}" if _needs_apostrophe(cell) else cell
+
+
+def unescape(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _needs_apostrophe(cell) else cell
+
+
+def to_csv(rows: pd.DataFrame) -> bytes:
+    """Return a CSV file of these rows, in UTF-8."""
+    text_columns = rows.select_dtypes(exclude=["number", "bool"]).columns
+    safe = rows.copy()
+    safe[text_columns] = safe[text_columns].map(escape)
+    safe = safe.rename(columns=escape)
+    text = safe.to_csv(index=False, lineterminator="\n")
+    # A cell with a carriage return is quoted only if that also ends the lines.
+    return (safe.to_csv(index=False, lineterminator="\r\n") if "\r" in text else text).encode()
+
+
+def unescaped(sheet: Sheet) -> Sheet:
+    """Undo `to_csv`. A file that still holds a formula was never escaped, so its apostrophes are its own."""
+    if sheet.delimiter is None or not any(cell.startswith("'") for row in sheet.rows for cell in row):
+        return sheet
+    formulas = [cell for row in sheet.rows for cell in row if _needs_apostrophe(cell)]
+    if not formulas or not all(cell.startswith("'") for cell in formulas):
+        return sheet
+    return replace(sheet, rows=[list(map(unescape, row)) for row in sheet.rows])
+
+
+def _needs_apostrophe(cell: str) -> bool:
+    return bool(_FORMULA.match(cell)) and not _HARMLESS.fullmatch(cell)

@@ -1,0 +1,1 @@
+"""What is computed from records: their terms, and named comparisons of pairs."""

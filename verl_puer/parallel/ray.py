@@ -1,0 +1,86 @@
+"""Workers on a Ray cluster. Ray places the tasks, and runs those of a lost node again."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import pandas as pd
+
+from verl_puer.config.core import RayConfig
+from verl_puer.errors import ConfigError, StageError
+from verl_puer.plugin.local_ray import ray_environment
+from verl_puer.tables import View
+from verl_puer.data.pairs import SIDES
+from verl_puer.parallel.workers import HERE, Result, Shared, Workers
+
+# Chunks in flight, for each CPU of the cluster. More would only fill its memory.
+QUEUED = 2
+
+
+@dataclass(frozen=True)
+class RayWorkers(Workers):
+    def map(self, function: Callable[[Shared, Any], Result], shared: Shared, chunks: Iterable[Any]) -> list[Result]:
+        import ray
+
+        task, stored = ray.remote(scheduling_strategy="SPREAD")(function), ray.put(shared)
+        results: list[Any] = []
+        try:
+            for chunk in chunks:
+                results.append(task.remote(stored, chunk))
+                if (waiting := int(QUEUED * ray.cluster_resources().get("CPU", 1))) < len(results):
+                    ray.wait(results, num_returns=len(results) - waiting)
+            return ray.get(results)
+        except ray.exceptions.RayError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise StageError(
+                f"A task failed on the Ray cluster: {cause}\nEvery node needs this release of verl-puer. "
+                "The same command continues from here."
+            ) from error
+
+    def pack(self, view: View, pairs: pd.DataFrame) -> tuple[View, pd.DataFrame]:
+        return view.gather(pairs[SIDES])
+
+
+@contextmanager
+def workers_of(config: RayConfig) -> Iterator[Workers]:
+    """Yield the cluster's workers if the settings name one, and else this process."""
+    if config.address is None:
+        yield HERE
+        return
+    if not find_spec("ray"):
+        raise ConfigError("ray.address needs the 'ray' extra. Run `pip install \".[ray]\"` in the checkout.")
+    with ExitStack() as stack:
+        try:
+            if config.address != "auto":
+                # Ray itself would keep trying for minutes.
+                host, _, port = config.address.rpartition(":")
+                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+            with ray_environment(cluster=True) as environment, _set(environment):
+                import ray
+
+                # A caller's own connection is used, and left open.
+                if not ray.is_initialized():
+                    stack.enter_context(ray.init(config.address, logging_level=logging.ERROR))
+        except (OSError, ValueError, OverflowError) as error:
+            raise ConfigError(
+                f"Cannot reach Ray at {config.address} ({error}). "
+                "Set ray.address to the HOST:PORT of a running cluster's head, or to auto on one of its nodes."
+            ) from error
+        yield RayWorkers(config.chunk_size)
+
+
+@contextmanager
+def _set(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)

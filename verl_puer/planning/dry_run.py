@@ -1,0 +1,32 @@
+"""A dry run: the checks of a real one, then its plan."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from verl_puer.api.fit import prepare
+from verl_puer.llm.node.choice import plan_ahead
+from verl_puer.planning.costs import plan
+from verl_puer.config.load import load_config
+from verl_puer.readers.sources import Source
+
+
+def dry_run(
+    left: Source,
+    right: Source | None,
+    *,
+    known: Source,
+    out: Path,
+    config: str | os.PathLike[str],
+    overrides: Sequence[str],
+    node: str | None = None,
+) -> str:
+    """Return the stages that `match` would run with these arguments, and the disk and tokens that they need.
+
+    `node` describes the machine to plan for, such as `4x40`.
+    """
+    settings = load_config(config, overrides)
+    inputs = prepare(left, right, known, settings, dry_run=True)
+    if node_plan := plan_ahead(settings, out, node):
+        return f"{node_plan}\n\n{plan(inputs, node_plan.config)}"
+    return str(plan(inputs, settings))

@@ -1,0 +1,107 @@
+"""Which column of one table corresponds to which of the other."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_matrix, vstack
+
+from verl_puer.errors import ConfigError
+from verl_puer.data.pairs import SIDES
+from verl_puer.data.numbers import relative_difference
+from verl_puer.data.table import View
+from verl_puer.features.vectors import DIMENSIONS, Vocabulary, row_sums, term_matrix, unit_rows
+
+# Pairs of (left column, right column), the most telling first.
+Alignment = tuple[tuple[str, str], ...]
+Columns = tuple[str, ...]
+
+SAME_NAME_BONUS = 0.3
+MIN_AGREEMENT = 0.15
+CLOSE = 0.15  # relative difference
+MAX_MATCHES, MAX_NUMBER_MATCHES = 1000, 50
+# The other columns are still compared, as part of the whole record.
+MAX_ALIGNED = 24
+
+
+def align(view: View, matches: pd.DataFrame, named: Sequence[str] | None = None) -> Alignment:
+    """Pair up columns as `named` ("left=right"), or by their names and how well their values agree in known matches."""
+    names, matches = [list(table.columns) for table in view.tables], matches.head(MAX_MATCHES)
+    vocabulary = Vocabulary.fit(view)
+    lefts, rights = (
+        [vocabulary.weigh(term_matrix(table, (name,), "grams")[matches[side].to_numpy()], "grams") for name in own]
+        for table, side, own in zip(view.tables, SIDES, names, strict=True)
+    )
+    agreement = _agreement(lefts, rights)
+    if named is not None:
+        chosen = _parse(named, *names)
+    elif view.single:
+        chosen = [(at, at) for at in range(len(names[0]))]
+    else:
+        same_name = np.array([[a.casefold() == b.casefold() for b in names[1]] for a in names[0]])
+        chosen = _choose(np.maximum(agreement, _nearness(view, matches)) + SAME_NAME_BONUS * same_name)
+
+    def telling(pair: tuple[int, int]) -> float:
+        # A name is both agreed on and rare; a year is agreed on but common, and a description is rare but differs.
+        a, b = pair
+        shared = row_sums(lefts[a].multiply(rights[b]).sqrt())
+        return float(agreement[a, b] * np.sqrt(np.median(shared)))
+
+    return tuple((names[0][a], names[1][b]) for a, b in sorted(chosen, key=telling, reverse=True)[:MAX_ALIGNED])
+
+
+def _choose(merit: NDArray[np.float64]) -> list[tuple[int, int]]:
+    """Pair columns one to one. One that is left over, such as a second phone, then shares its best partner."""
+    chosen = list(zip(*(places.tolist() for places in linear_sum_assignment(-merit)), strict=True))
+    chosen = [pair for pair in chosen if merit[pair] >= MIN_AGREEMENT]
+    lefts, rights = ({pair[side] for pair in chosen} for side in (0, 1))
+    spare = [(a, int(merit[a].argmax())) for a in range(merit.shape[0]) if a not in lefts]
+    spare += [(int(merit[:, b].argmax()), b) for b in range(merit.shape[1]) if b not in rights]
+    return chosen + [pair for pair in spare if merit[pair] >= MIN_AGREEMENT]
+
+
+def _parse(named: Sequence[str], lefts: list[str], rights: list[str]) -> list[tuple[int, int]]:
+    def places(text: str) -> tuple[int, int]:
+        # A name may itself hold an equals sign.
+        cuts = [(text[:at].strip(), text[at + 1 :].strip()) for at, mark in enumerate(text) if mark == "="]
+        for a, b in [*cuts, (text, text)]:
+            if a in lefts and b in rights:
+                return lefts.index(a), rights.index(b)
+        raise ConfigError(
+            f"tables.align: cannot read {text!r} as LEFT=RIGHT. "
+            f"The left table compares {', '.join(lefts)}, and the right one {', '.join(rights)}."
+        )
+
+    return list(dict.fromkeys(map(places, named)))
+
+
+def _agreement(lefts: list[csr_matrix], rights: list[csr_matrix]) -> NDArray[np.float64]:
+    """Return the mean cosine of each left column with each right one, by laying a column's rows end to end."""
+    count = lefts[0].shape[0]
+    cells = unit_rows(vstack([*lefts, *rights], format="csr")).tocoo()
+    places, used = pd.factorize(cells.row.astype(np.int64) % count * DIMENSIONS + cells.col)
+    columns = csr_matrix((cells.data, (cells.row // count, places)), (len(lefts) + len(rights), len(used)), float)
+    return (columns[: len(lefts)] @ columns[len(lefts) :].T).toarray() / count
+
+
+def _nearness(view: View, matches: pd.DataFrame) -> NDArray[np.float64]:
+    """Return how much more often two columns of numbers are close in matches than in other pairs."""
+    numbers = []
+    for table, side in zip(view.tables, SIDES, strict=True):
+        rows, columns = matches[side].to_numpy()[:MAX_NUMBER_MATCHES], enumerate(map(table.numbers, table.columns))
+        numbers.append([(at, values[rows]) for at, values in columns if values is not None])
+    nearness = np.zeros((len(view.left.columns), len(view.right.columns)))
+    for (a, left), (b, right) in product(*numbers):
+        close = relative_difference(left[:, None], right[None, :]) < CLOSE
+        nearness[a, b] = close.diagonal().mean() - close.mean()
+    return nearness
+
+
+def main_columns(view: View, alignment: Alignment) -> tuple[Columns, Columns]:
+    """Return each side's most telling column, or all of its columns where none is aligned."""
+    if not alignment:
+        return tuple(view.left.columns), tuple(view.right.columns)
+    return (alignment[0][0],), (alignment[0][1],)

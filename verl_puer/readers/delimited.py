@@ -1,0 +1,33 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+
+from verl_puer.errors import InputError
+from verl_puer.readers.sheet import MAX_CELL_CHARACTERS, Sheet, is_blank
+
+DELIMITERS = [",", ";", "\t", "|"]
+SAMPLE_CHARACTERS = 20_000
+
+
+def read_delimited(text: str, name: str) -> Sheet:
+    from clevercsv import Detector
+
+    if "\0" in text:
+        raise InputError(f"{name} is not a text file, or is UTF-16 with no byte-order mark. Save it as CSV in UTF-8.")
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    dialect = Detector().detect(text[:SAMPLE_CHARACTERS], delimiters=DELIMITERS)
+    delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, lines, line = [], [], 1
+    try:
+        for row in reader:
+            if not is_blank(row):
+                rows.append(row)
+                lines.append(line)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        misquoted = 'Check its quotation marks: a quoted cell writes each " inside it as "".'
+        fix = f"Shorten the cell. {misquoted}" if "limit" in str(error) else misquoted
+        raise InputError(f"{name}, line {line}: {error}. {fix}") from error
+    return Sheet(name, rows, lines, delimiter=delimiter)

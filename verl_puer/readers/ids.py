@@ -1,0 +1,131 @@
+"""Finds what the known pairs call each row: the cell of some column, or else its number."""
+
+from itertools import product
+from statistics import fmean
+from typing import NamedTuple
+
+from verl_puer.errors import InputError
+from verl_puer.readers.columns import name_words
+from verl_puer.readers.sheet import Sheet
+from verl_puer.readers.pair_columns import ID_WORDS
+from verl_puer.readers.pair_list import PairList
+from verl_puer.data.table import plain_id
+from verl_puer.features.text import grams, normalise
+
+ROW_NUMBER = "(row number)"
+SETTINGS = "tables.left_id", "tables.right_id"
+PROBES = 50
+# One way of counting rows beats another, or beats chance, if it makes the known pairs this many times as alike.
+CLEARLY = 1.5
+
+
+class _Merit(NamedTuple):
+    """What speaks for a column as the one with the ids, the weightiest first."""
+
+    ids_found: int
+    ids_nearly_found: int
+    named_by_the_pairs: bool
+    is_called_id: bool
+    has_an_id_word: bool
+    distinct_cells: int
+
+
+def id_column(sheet: Sheet, chosen: str | None, pairs: PairList, sides: tuple[int, ...]) -> str:
+    """Return the column that holds the ids on these sides of the known pairs, or ROW_NUMBER."""
+    names, setting = sheet.header, SETTINGS[sides[0]]
+    if chosen is not None:
+        if chosen not in (*names, ROW_NUMBER):
+            raise InputError(f"{sheet.name} has no column {chosen!r}. Set {setting} to one of: {', '.join(names)}.")
+        return chosen
+    own, other = set().union(*map(pairs.ids, sides)), pairs.ids(1 - sides[0])
+    # A spreadsheet may have dropped their zeros, and the other side's ids count so that swapped columns are named.
+    loose = [{id_.lstrip("0") for id_ in ids} for ids in (own, other)]
+
+    pair_names = [name_words(pairs.sheet.rows[0][side]) for side in sides]
+
+    def merit(name: str) -> _Merit:
+        at, words = names.index(name), set(name_words(name))
+        cells = set(map(plain_id, {row[at] for row in sheet.rows[1:]})) - {""}
+        found = len(cells & own)
+        nearly = 0 if found else max(sum(cell.lstrip("0") in ids for cell in cells) for ids in loose)
+        in_header = any(words and words <= set(pair_name) for pair_name in pair_names)
+        called_id = not ID_WORDS.isdisjoint(words - {"index", "row"})
+        return _Merit(found, nearly, in_header, name.lower() == "id", called_id, len(cells))
+
+    merits = {name: merit(name) for name in names}
+    best = max(names, key=merits.__getitem__)
+    found, nearly, _, named, _, distinct = merits[best]
+    # Ages and house numbers hold small integers too, but they repeat.
+    convincing = 2 * max(found, nearly) >= max(len(own) - 1, 1) and distinct >= 0.9 * (len(sheet.rows) - 1)
+    counted = sum(id_.isdecimal() and len(id_) < 10 and int(id_) <= sheet.numbers[-1] for id_ in own)
+    if not convincing and counted >= max(1, 0.8 * (len(own) - len(sides))):
+        return next((name for name in names if name.lower() == "id"), ROW_NUMBER)
+    if found or nearly or named:
+        return best
+    if len(pairs.sheet.rows) == 1:
+        raise InputError(f"{pairs.sheet.name} holds no pairs of these tables. List one per line, below the header.")
+    raise _not_found(sheet, pairs, sides[0])
+
+
+def row_ids(sheets: list[Sheet], columns: list[str], pairs: PairList) -> list[list[str]]:
+    """Return each table's ids. People count rows from 1, from 0 or by line, so the known pairs settle which."""
+    choices = [
+        [column_ids(sheet, column)] if column in sheet.header else _numberings(sheet)
+        for sheet, column in zip(sheets, columns, strict=True)
+    ]
+    if ROW_NUMBER not in columns:
+        return [ids for [ids] in choices]
+    probes = [(plain_id(row[0]), plain_id(row[1])) for row in pairs.sheet.rows[: PROBES + 1]]
+    wanted = {id_ for pair in probes for id_ in pair}
+    records = [
+        [{id_: _grams(sheet.rows[at]) for at, id_ in enumerate(map(plain_id, ids), 1) if id_ in wanted} for ids in ways]
+        for sheet, ways in zip(sheets, choices, strict=True)
+    ]
+
+    def likeness(ways: tuple[int, ...], turn: bool = False) -> float:
+        left, right = records[0][ways[0]], records[-1][ways[-1]]
+        half = turn * len(probes) // 2
+        partners = zip(probes, probes[half:] + probes[:half], strict=True)
+        both = [(left.get(a, set()), right.get(b, set())) for (a, _), (_, b) in partners]
+        return fmean(len(a & b) / max(len(a | b), 1) for a, b in both)
+
+    scores = {ways: likeness(ways) for ways in product(*(range(len(ways)) for ways in choices))}
+    best = next(ways for ways, score in scores.items() if CLEARLY * score >= max(scores.values()))
+    if len(probes) > 10 and scores[best] <= CLEARLY * likeness(best, turn=True):
+        side = columns.index(ROW_NUMBER)
+        raise _not_found(sheets[side], pairs, side, ", and as row numbers they pair unlike rows")
+    return [ways[way] for ways, way in zip(choices, best, strict=True)]
+
+
+def column_ids(sheet: Sheet, column: str) -> list[str]:
+    """Return a column's cells, which must be filled and distinct."""
+    at, seen = sheet.header.index(column), dict[str, int]()
+    ids = [row[at] for row in sheet.rows[1:]]
+    for row, id_ in enumerate(map(str.strip, ids), 1):
+        if not id_:
+            raise InputError(f"{sheet.name}, {sheet.place(row)}: the id is blank. Give it one, or remove the row.")
+        if (first := seen.setdefault(id_, row)) != row:
+            raise InputError(
+                f"{sheet.name}: the id {id_!r} is repeated, on {sheet.place(first)} and {sheet.place(row)}. "
+                "Give every row its own id."
+            )
+    return ids
+
+
+def _numberings(sheet: Sheet) -> list[list[str]]:
+    """Return the ways to number the rows, the most usual first."""
+    header, lines = sheet.numbers[0], sheet.numbers[1:]
+    ways = [tuple(range(first, first + len(lines))) for first in (1, 0, 2)]
+    ways += [tuple(line - skipped for line in lines) for skipped in (header, header + 1, 0)]
+    return [list(map(str, way)) for way in dict.fromkeys(ways)]
+
+
+def _grams(row: list[str]) -> set[str]:
+    return {gram for cell in row for token in normalise(cell).split() for gram in grams(token)}
+
+
+def _not_found(sheet: Sheet, pairs: PairList, side: int, more: str = "") -> InputError:
+    return InputError(
+        f"No column of {sheet.name} holds the ids in {pairs.sheet.name}, such as {pairs.sheet.rows[-1][side]!r}{more}. "
+        f"Check the known pairs, or name the id column with {SETTINGS[side]}=NAME."
+    )

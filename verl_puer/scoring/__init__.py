@@ -1,0 +1,1 @@
+"""The one path from candidates to probabilities and matches."""

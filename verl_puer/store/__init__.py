@@ -1,0 +1,1 @@
+"""The run folder: its stages, its formats and its answers."""

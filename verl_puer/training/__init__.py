@@ -1,0 +1,1 @@
+"""From labels to a model: co-training, calibration and the cascade."""
