@@ -8,10 +8,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from verl_puer.config.blocker import BlockerConfig
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Candidates, Pairs
 
 
 @dataclass(frozen=True)
-class Scores:
+class PairMetrics:
     correct: int
     predicted: int
     actual: int
@@ -45,17 +47,14 @@ def calibration_error(probability: ArrayLike, is_match: ArrayLike) -> float:
     return float(np.abs(gaps).sum() / max(len(chances), 1))
 
 
-def blocking_quality(
-    candidates: pd.DataFrame, matches: pd.DataFrame, sizes: tuple[int, int], config: BlockerConfig
-) -> pd.DataFrame:
+def blocking_quality(link: Link, candidates: Candidates, matches: Pairs, config: BlockerConfig) -> pd.DataFrame:
     """Return, for each K up to the one that the Blocker used, the measures of keeping K candidates per left record.
 
     PC is the share of `matches` that are kept, PQ the share of kept pairs that are in `matches`, and RR the share of
     all pairs that are dropped.
     """
-    found = matches[["left", "right"]].drop_duplicates().merge(candidates, how="left")["rank"]
-    rows = []
-    for k in range(1, 1 + config.neighbors * (config.growth if candidates["grown"].any() else 1)):
-        scores = Scores(int((found <= k).sum()), int((candidates["rank"] <= k).sum()), len(found))
-        rows.append((k, scores.recall, scores.precision, 1 - scores.predicted / (sizes[0] * sizes[1])))
+    ranks, rows = matches.look_up(candidates, candidates.rank), []
+    for k in range(1, 1 + config.neighbors * (config.growth if candidates.grown.any() else 1)):
+        kept = PairMetrics(int((ranks <= k).sum()), int((candidates.rank <= k).sum()), len(matches))
+        rows.append((k, kept.recall, kept.precision, 1 - kept.predicted / (len(link.left) * len(link.right))))
     return pd.DataFrame(rows, columns=["K", "PC", "PQ", "RR"])

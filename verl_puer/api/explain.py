@@ -1,26 +1,30 @@
 """Says why a pair matched, or did not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from verl_puer.report.summary import with_ids
-from verl_puer.roles import Rows
-from verl_puer.tables import Table, View
+from verl_puer.data.dataset import Link
 from verl_puer.data.formats import respell
-from verl_puer.data.pairs import SIDES, among, look_up
-from verl_puer.readers.load import Inputs
-from verl_puer.scoring.scorer import Judge
+from verl_puer.data.pairs import SIDES, Candidates, Pairs, Scores
+from verl_puer.features.store import FeatureStore
+from verl_puer.inputs import Task
+from verl_puer.report.listing import with_ids
+from verl_puer.scoring.context import Context, RowsInUse
+from verl_puer.scoring.model import Result
+from verl_puer.scoring.reading import Reader
+from verl_puer.scoring.scorer import Scorer
 
-STRANGERS, RIVALS = 8, 3
+OTHER_VALUES, RIVALS = 8, 3
 
 
 @dataclass(frozen=True)
 class Explanation:
     """A field's `contribution` is in the Matcher's log-odds: how far the pair's score stands from midway between its
-    score with that field agreeing, and with a stranger's value there. It is NaN for a blank or unaligned field.
+    score with that field agreeing, and with another row's value there. It is NaN for a blank or unaligned field.
     """
 
     left_id: str
@@ -33,59 +37,65 @@ class Explanation:
     rivals: pd.DataFrame  # the other likeliest pairs of either record: left_id, right_id, probability, match
 
 
-def explain(judge: Judge, inputs: Inputs, left: int, right: int) -> Explanation:
-    view, scores = inputs.view, judge.passes[-1].fitted.scores
-    pair = pd.DataFrame({"left": [left], "right": [right]})
-    own = among(scores, pair)
-    row = scores[own].iloc[0] if own.any() else judge.judge(view.oriented(pair)).iloc[0]
-    ranked = scores[~own & ((scores["left"] == left) | (scores["right"] == right))]
-    ranked = ranked.sort_values(["match", "probability"], ascending=False, kind="stable")
-    rivals = pd.concat([ranked[ranked[side] == pair[side][0]].head(RIVALS) for side in SIDES], ignore_index=True)
+def explain(scorer: Scorer, context: Context, task: Task, result: Result, pair: Pairs) -> Explanation:
+    link, [(left, right)] = task.link, pair.tuples()
+    oriented = link.oriented(pair)
+    compared = bool(oriented.isin(result.scores).any())
+    if compared:
+        own = result.scores[result.scores.isin(oriented)]
+    else:
+        own = scorer.score_unblocked(oriented, context, RowsInUse(task.store))
+    rivals = _rivals(link, result, pair)
     return Explanation(
-        view.left.ids[left],
-        view.right.ids[right],
-        bool(row.get("match", False)),
-        bool(own.any()),
-        float(row["probability"]),
-        _reasons(judge, inputs, pair, row, rivals),
-        _fields(judge, inputs, left, right, float(row["similarity"])),
-        with_ids(rivals, view).join(rivals[["probability", "match"]]),
+        link.left.ids[left],
+        link.right.ids[right],
+        bool(own.isin(result.matches).any()),
+        compared,
+        own.probability.item(),
+        _reasons(task, result, own, rivals, compared),
+        _fields(scorer, task.store, left, right, own.similarity.item()),
+        with_ids(link, rivals, probability=rivals.probability, match=link.oriented(rivals).isin(result.matches)),
     )
 
 
-def _reasons(judge: Judge, inputs: Inputs, pair: pd.DataFrame, row: pd.Series, rivals: pd.DataFrame) -> list[str]:
-    fitted, probability = judge.passes[-1].fitted, row["probability"]
-    decision, [label] = fitted.decision, look_up(pair, inputs.labels, "label")
-    above = probability >= decision.cutoff
+def _rivals(link: Link, result: Result, pair: Pairs) -> Scores:
+    """Return each record's other pairs: its matches, and then the likeliest."""
+    others = link.directed(result.scores[result.scores.shares_a_row_with(*link.directed(pair).ends)]).without(pair)
+    others = others[np.lexsort([-others.probability, ~link.oriented(others).isin(result.matches)])]
+    return Scores.concat(*(others[others.ends[side] == pair.ends[side]][:RIVALS] for side in SIDES))
+
+
+def _reasons(task: Task, result: Result, own: Scores, rivals: Scores, compared: bool) -> list[str]:
+    decision, probability, rank = result.model.decision, own.probability.item(), own.rank.item()
+    above, is_match = probability >= decision.cutoff, own.isin(result.matches).any()
     verdict = f"probability is {probability:.3f}, {'above' if above else 'below'} the cut-off of {decision.cutoff:.3f}."
-    if not np.isnan(label):
-        reasons = [f"You marked it as {'a match' if label else 'no match'}, which is never overruled."]
-        reasons.append(f"The models' own {verdict}")
-    elif "match" not in row:
+    if not compared:
         return ["It was never compared: the Blocker found nearer rows for both records.", f"Judged now, its {verdict}"]
+    if own.isin(task.labels).any():
+        reasons = [f"You marked it as {'a match' if is_match else 'no match'}, which is never overruled."]
+        reasons.append(f"The models' own {verdict}")
     else:
         reasons = [f"Its {verdict}"]
-        if above and not row["match"]:
+        ahead = rivals[rivals.matcher_logit > own.matcher_logit]
+        if above and not is_match:
             reasons.append(f"But {decision.cardinality.name} is enforced, and a rival has taken one of its records.")
-        elif not above and (rivals["match"] & (rivals["score"] > row["score"])).any():
+        elif not above and task.link.oriented(ahead).isin(result.matches).any():
             reasons.append("A rival scores higher and is a match.")
-    rank = row["rank"]
     reasons.append("The Blocker missed it." if np.isnan(rank) else f"The Blocker ranked it number {rank:.0f}.")
-    before = look_up(pair, judge.passes[0].fitted.scores, "probability")[0]
-    if before != probability:
-        reasons.append(f"The LLM reread it, and moved it from {before:.3f}.")
+    if own.before_judge.item() != probability:
+        reasons.append(f"The LLM reread it, and moved it from {own.before_judge.item():.3f}.")
     return reasons
 
 
-def _fields(judge: Judge, inputs: Inputs, left: int, right: int, similarity: float) -> pd.DataFrame:
+def _fields(scorer: Scorer, store: FeatureStore, left: int, right: int, similarity: float) -> pd.DataFrame:
     """Vary the right record a field at a time, which any Matcher can score."""
-    view, lines = inputs.view, list[dict[str, Any]]()
-    a, b = view.left.record(left), view.right.record(right)
+    link, lines = store.link, list[dict[str, Any]]()
+    a, b = link.records(left, right)
     variants, spans = [b], []
-    for name in dict.fromkeys([*(column for _, column in inputs.alignment), *view.right.columns]):
-        partners = [column for column in view.left.columns if (column, name) in inputs.alignment]
+    for name in dict.fromkeys([*(column for _, column in link.alignment), *link.right.columns]):
+        partners = [column for column in link.left.columns if (column, name) in link.alignment]
         agreeing = " ".join(
-            respell([a[column]], view.left.format(column), view.right.format(name))[0]
+            respell([a[column]], link.left.formats[column], link.right.formats[name])[0]
             for column in partners
             if column in a
         )
@@ -93,25 +103,23 @@ def _fields(judge: Judge, inputs: Inputs, left: int, right: int, similarity: flo
         lines.append(
             {"left_column": ", ".join(partners), "right_column": name, "left": shown, "right": b.get(name, "")}
         )
-        values = [agreeing, *(view.right.columns[name][row] for row in _strangers(view.right, name))]
+        # Rows are in the order of a hash, so the first are as good as any.
+        values = [agreeing, *islice(filter(None, link.right.columns[name]), OTHER_VALUES)]
         spans.append(slice(len(variants), len(variants) + len(values)) if agreeing and name in b else None)
         variants += [b | {name: value} for value in values if spans[-1]]
 
-    columns = {name: [variant.get(name, "") for variant in variants] for name in view.right.columns}
-    small, first = View(view.left.take([left]), view.right.like([""] * len(variants), columns)), judge.passes[0]
-    pairs = pd.DataFrame({"left": 0, "right": range(len(variants)), "view": 0, "similarity": similarity})
-    scores = first.score(first.enriched(small, pairs), pairs)
+    columns = {name: [variant.get(name, "") for variant in variants] for name in link.right.columns}
+    varied = replace(link.right, name="variants", ids=[""] * len(variants), columns=columns)
+    records = RowsInUse(FeatureStore(Link(link.left.take([left]), varied, link.alignment)))
+    pairs = Pairs.at([0] * len(variants), range(len(variants)))
+    candidates = Candidates.unranked(pairs, np.full(len(pairs), similarity))
+    scores = Reader(scorer.roles, scorer.model.trained, records).match(candidates).matcher_logit
     for line, span in zip(lines, spans, strict=True):
         line["contribution"] = scores[0] - (scores[span][0] + scores[span][1:].mean()) / 2 if span else np.nan
-    aligned = {column for column, _ in inputs.alignment}
+    aligned = {column for column, _ in link.alignment}
     lines += [
         {"left_column": name, "right_column": "", "left": a.get(name, ""), "right": ""}
-        for name in view.left.columns
+        for name in link.left.columns
         if name not in aligned
     ]
     return pd.DataFrame(lines)
-
-
-def _strangers(table: Table, name: str) -> Rows:
-    """Rows are in the order of a hash, so the first are as good as any."""
-    return np.flatnonzero(table.filled(name))[:STRANGERS]

@@ -3,31 +3,30 @@
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from verl_puer.api.roles import build_roles, first_pass
-from verl_puer.parallel.ray import workers_of
-from verl_puer.llm.node.choice import plan_here
-from verl_puer.report.files import write_result
+from verl_puer.api.roles import build_roles
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
+from verl_puer.inputs import Inputs
+from verl_puer.llm.node.choice import plan_here
 from verl_puer.llm.node.plan import NodePlan
+from verl_puer.parallel.ray import workers_of
 from verl_puer.progress import stage_progress
+from verl_puer.readers.load import load_inputs
+from verl_puer.readers.sources import Source
+from verl_puer.report.files import write_files
 from verl_puer.reward import check_settings
 from verl_puer.roles import Roles
-from verl_puer.readers.load import Inputs, load_inputs
-from verl_puer.readers.sources import Source
-from verl_puer.parallel.workers import HERE, Workers
 from verl_puer.store.answers import labels_from_answers
-from verl_puer.training.cotraining import Workflow, stage_count
-from verl_puer.store.results import Fitted
 from verl_puer.store.folder import ALGORITHM, LOGS, claim, draft, publish
-from verl_puer.training.cascade import NoPrior, Prior
-from verl_puer.store.stages import Stages
 from verl_puer.store.inputs import digest, save_inputs
+from verl_puer.store.results import load_result
+from verl_puer.store.stages import Stages
+from verl_puer.training.fitting import count_stages, fit_link
 
 logger = logging.getLogger(__name__)
 
@@ -47,10 +46,10 @@ def check(inputs: Inputs, config: Config, *, dry_run: bool = False) -> None:
         from verl_puer.api.llm_roles import check_llm
 
         # A record shows only its own table's columns, so the wider table sets the budget.
-        wider = max(inputs.view.left.columns, inputs.view.right.columns, key=lambda names: len(" ".join(names)))
+        wider = max((table.columns for table in inputs.tables), key=lambda names: len(" ".join(names)))
         check_llm(config, dry_run=dry_run, columns=list(wider))
     if not dry_run:
-        FusedBlocker(config.blocker, inputs.alignment).check()
+        FusedBlocker(config.blocker).check()
 
 
 def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool, node_plan: NodePlan | None = None) -> None:
@@ -66,13 +65,13 @@ def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool, node_
         if node_plan:
             (root / LOGS).mkdir(parents=True, exist_ok=True)
             (root / LOGS / "plan.txt").write_text(f"{node_plan}\n", encoding="utf-8")
-        inputs = replace(inputs, answers=labels_from_answers(root, inputs))
-        announce = stack.enter_context(stage_progress(count_stages(config, inputs), shown=progress))
-        roles = build_roles(planned, inputs.alignment, workers, root / LOGS)
-        stages, passes = fit(inputs, planned, roles, root, announce, workers)
-        inputs.view.forget()
-        # The user's own settings are saved, so that a refit on another node is planned anew.
-        write_result(result := draft(root, "result"), inputs, config, stages, passes)
+        inputs = inputs.with_answers(labels_from_answers(root, inputs))
+        announce = stack.enter_context(stage_progress(1 + count_stages(inputs.task, config), shown=progress))
+        stages, [saved] = fit(inputs, planned, partial(build_roles, workers=workers, logs=root / LOGS), root, announce)
+        inputs.task.store.clear()
+        places = {"results": [saved.relative_to(root).as_posix()], "stages": stages.done}
+        # The user's own settings are written, so that a refit on another node is planned anew.
+        write_files(result := draft(root, "result"), inputs, config, load_result(saved, root), places)
         if kept := publish(root, result):
             logger.warning("The folder's earlier result is kept in %s.", kept)
 
@@ -80,22 +79,15 @@ def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool, node_
 def fit(
     inputs: Inputs,
     config: Config,
-    roles: Roles,
+    roles_for: Callable[[Config], Roles],
     root: Path,
     announce: Callable[[str], None] = lambda name: None,
-    workers: Workers = HERE,
 ) -> tuple[Stages, list[Path]]:
-    """Run the workflow with `roles`, after a pass of `compact` if the cascade is on. Return each pass's folder."""
+    """Fit each link, and return the folder of each one's result."""
     stages = start_stages(inputs, root, announce)
-    if not config.cascade.enabled:
-        return stages, [Workflow(roles, config, stages, NoPrior(inputs, config.decision)).run()]
-    compact = first_pass(config)
-    start = NoPrior(inputs, compact.decision)
-    first = Workflow(build_roles(compact, inputs.alignment, workers), compact, stages, start, "compact-").run()
-    fitted = Fitted.load(first, root)
-    stages.depend_on([config.cascade, config.seed])
-    prior = Prior.choose(fitted.scores, fitted.decision, inputs, config.decision, config.cascade, config.seed)
-    return stages, [first, Workflow(roles, config, stages, prior).run()]
+    prefixes = [f"link{number}-" for number in range(1, len(inputs.tasks) + 1)] if len(inputs.tasks) > 1 else [""]
+    tasks = zip(inputs.tasks, prefixes, strict=True)
+    return stages, [fit_link(task, config, roles_for, stages, prefix) for task, prefix in tasks]
 
 
 def start_stages(inputs: Inputs, root: Path, announce: Callable[[str], None] = lambda name: None) -> Stages:
@@ -104,10 +96,3 @@ def start_stages(inputs: Inputs, root: Path, announce: Callable[[str], None] = l
     stages.depend_on([version("verl-puer"), ALGORITHM, digest(inputs)])
     stages.run("inputs", lambda out: save_inputs(inputs, out))
     return stages
-
-
-def count_stages(config: Config, inputs: Inputs) -> int:
-    """Return how many stages `fit` runs, for the progress bar."""
-    passes = [first_pass(config), config] if config.cascade.enabled else [config]
-    sampled = config.samples(len(inputs.view.left))
-    return 1 + (len(inputs.answers) > 0) + sum(stage_count(each.workflow) + sampled for each in passes)

@@ -1,4 +1,4 @@
-"""Casts language models in the roles, and checks beforehand that they can play them."""
+"""Puts language models in the roles, and checks beforehand that they can play them."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from verl_puer.api.stand_ins import IdentityEnricher
 from verl_puer.blocker import FusedBlocker
 from verl_puer.compact import CompactCorrector
 from verl_puer.config.core import Config
@@ -29,7 +30,6 @@ from verl_puer.llm.tokens import load_tokenizer
 from verl_puer.llm.trainer import Trainer
 from verl_puer.prompts import preface
 from verl_puer.roles import Roles
-from verl_puer.api.stand_ins import IdentityEnricher
 
 
 def llm_roles(
@@ -67,7 +67,7 @@ def llm_roles(
         llm.selector, llm.grpo, config.reward, backbone(llm.selector), reinforce, seed, hashed, config.workflow.rounds
     )
     enriching = enricher if llm.enrichment.enabled else IdentityEnricher()
-    return Roles(enriching, blocker, matcher, selector, CompactCorrector(blocker.alignment), usage)
+    return Roles(enriching, blocker, matcher, selector, CompactCorrector(), usage)
 
 
 def check_llm(config: Config, *, dry_run: bool, columns: Sequence[str] = ()) -> None:

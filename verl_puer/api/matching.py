@@ -24,10 +24,20 @@ def match(
     overrides: Sequence[str] = (),
     progress: bool = False,
 ) -> Run:
-    """Find every matching pair of `left` and `right`, and write the run to the folder `out`.
+    """Find every matching pair of two tables. The same call continues where it stopped.
 
-    The tables and `known` (left id, then right id) are paths or DataFrames. `config` is a preset or a YAML file, and
-    `overrides` are `key=value` settings. Calling it again with the same arguments continues where it stopped.
+    Args:
+        left: A table, as a path or as a pandas or Polars DataFrame.
+        right: The other table. Its columns may differ.
+        known: Some pairs that match: the left id, then the right id.
+        out: The folder to write the run to.
+        config: A preset or a YAML file.
+        overrides: Settings, each as `key=value`.
+        progress: Show a progress bar.
+
+    Example:
+        run = verl_puer.match("shop.csv", "supplier.xlsx", known="pairs.csv", out="runs/products")
+        run.matches.head()
     """
     if right is None:
         raise InputError("There is no right table. To find the duplicates in one table, call `dedupe`.")
@@ -43,7 +53,11 @@ def dedupe(
     overrides: Sequence[str] = (),
     progress: bool = False,
 ) -> Run:
-    """Find the rows of one table that describe the same thing. The arguments are as in `match`."""
+    """Find the rows of one table that describe the same thing. The arguments are as in `match`.
+
+    Example:
+        run = verl_puer.dedupe("people.csv", known="pairs.csv", out="runs/people")
+    """
     return _run(table, None, known, out, config, overrides, progress)
 
 

@@ -18,14 +18,15 @@ class Review:
     run: Run
 
     def state(self) -> dict[str, Any]:
-        run, answers = self.run, read_answers(self.run.folder, self.run.inputs).query("label >= 0")
+        run, answers = self.run, read_answers(self.run.folder, self.run.inputs).labels
+        labels = run.inputs.task.labels
         # The probability is left out, since it would sway the answer.
         asked = run.questions(BATCH)[["left_id", "right_id"]]
         return {
-            "fields": layout(run.inputs),
-            "pairs": cards(run.view, asked.to_dict("records")),
+            "fields": layout(run.link),
+            "pairs": cards(run.link, asked.to_dict("records")),
             "answered": len(answers),
-            "unused": len(answers) - len(answers.merge(run.inputs.labels)),
+            "unused": int((answers.look_up(labels, labels.is_match) != answers.is_match).sum()),
             "matches": run.summary["counts"]["matches"],
         }
 

@@ -2,195 +2,201 @@
 
 import os
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from verl_puer.api.roles import build_roles, first_pass
 from verl_puer.api.consent import FOR_INFERENCE, FOR_TRAINING, check_consent
 from verl_puer.api.explain import Explanation, explain
 from verl_puer.api.fit import check, produce
 from verl_puer.api.migration import retrained
 from verl_puer.api.predict import predict
-from verl_puer.report.summary import DECIMALS, matches_of, overruled, with_ids
-from verl_puer.compact import CompactCorrector
+from verl_puer.api.roles import build_roles
+from verl_puer.compact.corrector import choose_questions
 from verl_puer.config.core import Config
-from verl_puer.config.load import load_saved_config
-from verl_puer.errors import ConfigError, InputError
-from verl_puer.metrics import Scores, blocking_quality
-from verl_puer.roles import Pairs, Roles
-from verl_puer.tables import View
-from verl_puer.data.pairs import SIDES, among, look_up, union
-from verl_puer.readers.load import Inputs, read_gold, read_pairs
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import SIDE_NAMES, Labels, Origin, Pairs, Scores
+from verl_puer.errors import InputError
+from verl_puer.metrics import PairMetrics, blocking_quality
+from verl_puer.readers.load import read_gold, read_labelled, read_pairs
+from verl_puer.readers.new_rows import read_new_rows
 from verl_puer.readers.sources import Source
+from verl_puer.report.listing import DECIMALS, matches_of, overruled, with_ids
+from verl_puer.roles import Roles
+from verl_puer.scoring.context import Context, RowsInUse
+from verl_puer.scoring.model import CoTrained, Result
+from verl_puer.scoring.scorer import Scorer
 from verl_puer.store.answers import append_answer, check_consistent, read_answers
-from verl_puer.scoring.reading import for_corrector
-from verl_puer.store.results import Fitted
-from verl_puer.store.folder import ALGORITHM, CONFIG, EARLIER, read_summary
-from verl_puer.scoring.scorer import Judge, Pass
-from verl_puer.store.stages import check_weights, damaged_file
-from verl_puer.store.inputs import load_saved_inputs
+from verl_puer.store.folder import ALGORITHM
+from verl_puer.store.runs import StoredRun, open_run
+from verl_puer.store.stages import check_weights
+from verl_puer.training.fitting import first_pass
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
-    """It needs only its folder, which may have been moved."""
+class Run(StoredRun):
+    """A finished run. It needs only its folder, which may have been moved.
 
-    folder: Path
-    summary: dict[str, Any]
-    config: Config
-    inputs: Inputs
-    passes: list[Fitted]
-    root: Path  # holds the stages
-    trusted: bool
+    A table or a list of pairs may be a path, or a pandas or Polars DataFrame.
+
+    Example:
+        run = verl_puer.load("runs/products")
+        run.predict(left="new.csv")
+    """
+
+    trusted: bool = False
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], *, trust: bool = False) -> Self:
-        """Reopen the run in `folder`.
+        """Reopen a run.
 
-        With `trust`, it may use the programs and servers that its settings name, even if you did not make it there.
+        Args:
+            folder: What `match` or `dedupe` wrote, or an earlier result inside it.
+            trust: Use the programs and servers that its settings name, even if you did not make it there.
         """
-        own, summary = Path(folder).absolute(), read_summary(Path(folder))
-        # An earlier result shares the stages of the run that it is in.
-        root = own.parents[1] if own.parent.name == EARLIER and not (own / "stages").exists() else own
-
-        def intact(path: Path) -> Path:
-            if ".." in path.relative_to(root).parts:
-                raise ValueError(f"{path} is outside it")
-            if file := damaged_file(root.joinpath(*path.relative_to(root).parts[:2])):
-                raise ValueError(f"{file} is missing or has changed")
-            return path
-
-        try:
-            inputs = load_saved_inputs(intact(root / summary["stages"][0]["folder"]))
-            passes = [Fitted.load(intact(root / name), root) for name in summary["passes"]]
-            for model in (model for fitted in passes for model in fitted.models.values()):
-                intact(model)
-            return cls(own, summary, load_saved_config(own / CONFIG), inputs, passes, root, trust)
-        except (OSError, ValueError, LookupError, TypeError, ConfigError) as error:
-            raise InputError(
-                f"The run in {folder} is damaged ({error}). Run the command that made it again."
-            ) from error
+        return cls(**vars(open_run(Path(folder))), trusted=trust)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r}, matches={self.summary['counts']['matches']})"
 
     @property
-    def view(self) -> View:
-        return self.inputs.view
+    def link(self) -> Link:
+        return self.inputs.task.link
+
+    @property
+    def result(self) -> Result:
+        [result] = self.results
+        return result
 
     @cached_property
     def matches(self) -> pd.DataFrame:
         """The rows of `matches.csv`: `left_id`, `right_id`, `probability` and `source`."""
-        return matches_of(self.passes[-1], self.inputs).drop(columns=SIDES)
+        return matches_of(self.inputs, self.result)[0]
 
     def predict(self, left: Source | None = None, right: Source | None = None) -> pd.DataFrame:
-        """Match new rows, with no training. A side that is left out is the run's own table."""
-        return predict(self._judge, self.inputs, left, right, self._encoding)
+        """Match new rows, with no training, and return them as in `matches`.
+
+        Args:
+            left: Rows for the left table, or for the one table of `dedupe`. By default, the run's own.
+            right: Rows for the right table. By default, the run's own.
+        """
+        given = read_new_rows(left, right, self.inputs, self.config.tables)
+        return predict(self.scorer, self.context, self.inputs.task, self.result.matches, given)
 
     def score(self, pairs: Source) -> pd.DataFrame:
-        """Judge the given pairs, blocked or not, in their order: `left_id`, `right_id`, `probability` and `match`."""
-        located = read_pairs(pairs, "pairs", self.inputs, self._encoding, labels="ignored")
-        fitted, asked = self.passes[-1], self.view.oriented(located)
-        scores = overruled(fitted.scores[among(fitted.scores, asked)], self.inputs.labels)
-        if len(unseen := self.view.without_self(union(asked[~among(asked, scores)]))):
-            judged = self._judge.judge(unseen)
-            scores = union(scores, judged.assign(match=fitted.decision.accept(judged, fitted.matches, self.view)))
+        """Return the `left_id`, `right_id`, `probability` and `match` of each given pair, blocked or not, in order.
+
+        Args:
+            pairs: The left id and the right id of each, as in `run.score(pd.DataFrame([["00007", "S7726"]]))`.
+        """
+        link, result = self.link, self.result
+        listed = read_pairs(pairs, self.inputs, self.config.tables)
+        asked = link.oriented(listed)
+        is_asked = result.scores.isin(asked)
+        scores, is_match = result.scores[is_asked], result.is_match[is_asked]
+        if len(unseen := link.distinct(asked).without(scores)):
+            new = self.scorer.score_unblocked(unseen, self.context, RowsInUse(self.inputs.task.store))
+            accepted = result.model.decision.accept(link, new, result.matches)
+            scores, is_match = Scores.concat(scores, new), np.r_[is_match, accepted]
         # What is left over is a row with itself.
-        probability, match = (np.nan_to_num(look_up(asked, scores, name), nan=1) for name in ("probability", "match"))
-        return with_ids(located, self.view).assign(probability=probability.round(DECIMALS), match=match.astype(int))
+        probability, match = (
+            np.nan_to_num(asked.look_up(scores, values), nan=1)
+            for values in (overruled(scores, self.inputs.task.labels), is_match)
+        )
+        return with_ids(link, listed, probability=probability.round(DECIMALS), match=match.astype(int))
 
     def explain(self, left_id: object, right_id: object) -> Explanation:
-        """Say why a pair matched or did not."""
-        return explain(self._judge, self.inputs, *self._rows(left_id, right_id))
+        """Say why the pair of these ids matched or did not, as in `run.explain("00007", "S7726").fields`."""
+        return explain(self.scorer, self.context, self.inputs.task, self.result, self._pair(left_id, right_id))
 
-    def evaluate(self, *, gold: Source | None = None, pairs: Source | None = None) -> Scores:
-        """Measure the matches against a complete `gold` list, or against labelled `pairs`.
+    def evaluate(self, *, gold: Source | None = None, pairs: Source | None = None) -> PairMetrics:
+        """Return the `precision`, `recall` and `f1` of the matches, as in `run.evaluate(gold="gold.csv").f1`.
 
-        Against `gold`, the known and reviewed matches are left out. Of `pairs`, one that is not among the matches
-        counts as rejected.
+        Args:
+            gold: Every true match. The known and reviewed ones are left out of the measures.
+            pairs: Instead, pairs with a label. One that is not among the matches counts as rejected.
         """
-        found, labels = self.view.once(self.passes[-1].matches), self.inputs.labels
+        found, known = self.result.matches, self.inputs.task.labels.matches
         if gold is not None and pairs is None:
-            known = labels[labels["label"] == 1]
-            actual = read_gold(gold, self.inputs, self._encoding)
-            actual, found = (rows[~among(rows, known)] for rows in (actual, found))
-            return Scores(int(among(found, actual).sum()), len(found), len(actual))
+            actual, found = read_gold(gold, self.inputs, self.config.tables).without(known), found.without(known)
+            return PairMetrics(int(found.isin(actual).sum()), len(found), len(actual))
         if pairs is not None and gold is None:
-            labelled = read_pairs(pairs, "labelled pairs", self.inputs, self._encoding, labels="required")
-            labelled = self.view.without_self(self.view.oriented(labelled))
-            return Scores.from_flags(among(labelled, found), labelled["label"])
+            labelled = read_labelled(pairs, self.inputs, self.config.tables)
+            return PairMetrics.from_flags(labelled.isin(found), labelled.is_match)
         raise InputError("Give exactly one of --gold (every true match) and --pairs (pairs labelled 1 or 0).")
 
     def blocking(self, gold: Source) -> pd.DataFrame:
-        """Return the Blocker's PC, PQ and RR at each K, against a list of true matches."""
-        fitted, sizes = self.passes[-1], (len(self.view.left), len(self.view.right))
-        return blocking_quality(fitted.scores, read_gold(gold, self.inputs, self._encoding), sizes, self.config.blocker)
+        """Return the Blocker's PC, PQ and RR at each K, against `gold`, a list of true matches."""
+        matches = read_gold(gold, self.inputs, self.config.tables)
+        return blocking_quality(self.link, self.result.scores, matches, self.config.blocker)
 
     def questions(self, count: int = 100) -> pd.DataFrame:
-        """Return the unanswered pairs that would teach the most: `left_id`, `right_id` and `probability`."""
-        answers = read_answers(self.folder, self.inputs)
-        pairs = for_corrector(self.passes[-1].scores, self.view, answers).frame
-        pairs = pairs[~among(pairs, self.inputs.given) & (pairs["label"] != -1)]
-        pairs = pairs.iloc[CompactCorrector(self.inputs.alignment).choose(Pairs([self.view], pairs), count)]
-        return with_ids(pairs, self.view).assign(probability=pairs["probability"].to_numpy().round(DECIMALS))
+        """Return the `count` unanswered pairs that would teach the most: `left_id`, `right_id` and `probability`."""
+        answers, task = read_answers(self.folder, self.inputs), self.inputs.task
+        pairs = Context.in_fitting(self.link).contested(self.result.scores)
+        pairs = pairs.without(Pairs.concat(task.given, answers.skipped))
+        chosen = pairs[choose_questions(task.store, pairs, answers.labels, count)]
+        return with_ids(self.link, chosen, probability=chosen.probability.round(DECIMALS))
 
     def answer(self, left_id: object, right_id: object, answer: str) -> None:
-        """Save `yes`, `no` or `skip` for a pair. The next fit in this folder learns from it, and obeys it."""
-        left, right = self._rows(left_id, right_id)
-        pair = self.view.oriented(pd.DataFrame({"left": [left], "right": [right]}))
-        if among(pair, self.inputs.given).any():
+        """Save `yes`, `no` or `skip` for the pair of these ids. The next `refit` learns from it, and obeys it."""
+        pair, task = self._pair(left_id, right_id), self.inputs.task
+        if self.link.oriented(pair).isin(task.given).any():
             raise InputError(f"{left_id!r} with {right_id!r} is one of the known pairs. Change it in their file.")
         if answer in ("yes", "no"):
-            answers = union(pair.assign(label=int(answer == "yes")), read_answers(self.folder, self.inputs))
-            check_consistent(answers, self.inputs)
-        append_answer(self.folder, self.inputs, left, right, answer)
+            label = Labels.of(self.link.oriented(pair), answer == "yes", Origin.REVIEWED)
+            check_consistent(Labels.union(label, read_answers(self.folder, self.inputs).labels), task)
+        append_answer(self.folder, self.inputs, *pair.tuples()[0], answer)
 
     def refit(self, *, progress: bool = False) -> Self:
-        """Train again with the answers, and return the new run. The earlier result is kept under `earlier/`."""
+        """Train again with the answers, and return the new run. The earlier result is kept under `earlier/`.
+
+        Args:
+            progress: Show a progress bar.
+        """
         self._check_consent(FOR_TRAINING)
         check(self.inputs, self.config)
         produce(self.inputs, self.config, self.folder, progress=progress)
         return self.load(self.folder, trust=self.trusted)
 
-    def _rows(self, left_id: object, right_id: object) -> tuple[int, int]:
-        left, right = self.view.left.row_of(str(left_id)), self.view.right.row_of(str(right_id))
-        if left is None or right is None:
-            side, id_ = ("left", left_id) if left is None else ("right", right_id)
-            raise InputError(f"The id {id_!r} is not in the run's {side} table. Give the left id, then the right one.")
-        if self.view.single and left == right:
-            raise InputError(f"Both ids are {left_id!r}. Give two different rows.")
-        return left, right
+    @cached_property
+    def scorer(self) -> Scorer:
+        model = self._current.model
+        judge_roles = cache(partial(self._roles, self.config, (model.judge or model).trained))
+        return Scorer(model, self._roles(first_pass(self.config), model.trained), judge_roles)
+
+    @cached_property
+    def context(self) -> Context:
+        return Context(self.link, self._current.scores)
+
+    @cached_property
+    def _current(self) -> Result:
+        """The result whose models fit today's features."""
+        return self.result if self.summary["algorithm"] == ALGORITHM else retrained(self)
+
+    def _roles(self, config: Config, trained: CoTrained) -> Roles:
+        if config.roles == "llm":
+            self._check_consent(FOR_INFERENCE)
+        for folder in trained.folders.values():
+            check_weights(folder)
+        return build_roles(config)
 
     def _check_consent(self, used: tuple[str, ...]) -> None:
         if not self.trusted:
             check_consent(self.root, self.config, used)
 
-    @property
-    def _encoding(self) -> str | None:
-        return self.config.tables.encoding
-
-    @cached_property
-    def _judge(self) -> Judge:
-        def roles(fitted: Fitted, config: Config) -> Roles:
-            if config.roles == "llm":
-                self._check_consent(FOR_INFERENCE)
-            for model in fitted.models.values():
-                check_weights(model)
-            return build_roles(config, self.inputs.alignment)
-
-        passes, scores = self.passes, self.passes[-1].scores
-        if self.summary["algorithm"] != ALGORITHM:
-            new = retrained(self.root, Path(self.summary["passes"][-1]).name, self.inputs, self.config, passes)
-            passes, scores = new.passes, new.scores
-        with_roles = [
-            Pass(fitted, partial(roles, fitted, config), config.workflow.list_size)
-            for fitted, config in zip(passes, [first_pass(self.config), self.config], strict=False)
-        ]
-        return Judge(self.view, self.inputs.alignment, with_roles, scores)
+    def _pair(self, left_id: object, right_id: object) -> Pairs:
+        rows = []
+        for side, table, id_ in zip(SIDE_NAMES, self.link.tables, (left_id, right_id), strict=True):
+            if (row := table.row_of(str(id_))) is None:
+                raise InputError(f"The id {id_!r} is not in the run's {side} table. Give the left id, then the right.")
+            rows.append([row])
+        if not len(pair := self.link.without_self_pairs(Pairs.at(*rows))):
+            raise InputError(f"Both ids are {left_id!r}. Give two different rows.")
+        return pair
 
 
 load = Run.load

@@ -1,42 +1,46 @@
-"""What stands in a role that nobody plays, so that the workflow needs no switches."""
+"""What stands in a role that nobody plays, so that co-training needs no switches."""
 
 from pathlib import Path
 
 from scipy.special import expit
 
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Candidates, Floats, Lists, Pairs
+from verl_puer.features.store import FeatureStore, Views
 from verl_puer.reward import Weights
-from verl_puer.roles import Floats, Pairs
-from verl_puer.tables import View
 
 
 class _Untrained:
-    @property
-    def settings(self) -> object:
-        return type(self).__name__
+    settings = None
 
-    def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
+    def fit(self, views: Views, examples: Pairs, start_from: Path | None, out: Path) -> Path:
         return out
 
 
-class IdentityEnricher(_Untrained):
+class IdentityEnricher:
     """Leaves the records as they are."""
 
-    def predict(self, model: Path, items: Pairs) -> list[View]:
-        return [items.views[0]]
+    settings = None
+
+    def fit(self, link: Link, known: Pairs, out: Path) -> Path:
+        return out
+
+    def predict(self, model: Path, link: Link, pairs: Pairs) -> list[Link]:
+        return [link]
 
 
 class NoMatcher(_Untrained):
     """Passes on the Blocker's similarity."""
 
-    def predict(self, model: Path, items: Pairs) -> Floats:
-        return items.frame["similarity"].clip(0.01, 0.99).to_numpy()
+    def predict(self, model: Path, store: FeatureStore, candidates: Candidates) -> Floats:
+        return candidates.similarity.clip(0.01, 0.99)
 
 
 class NoSelector(_Untrained):
     """Passes on the Matcher's probability."""
 
-    def predict(self, model: Path, items: Pairs) -> Floats:
-        return expit(items.frame["score"].to_numpy())
+    def predict(self, model: Path, views: Views, lists: Lists) -> Floats:
+        return expit(lists.matcher_logit)
 
     def weights(self, model: Path) -> Weights:
         return Weights()

@@ -14,9 +14,8 @@ from verl_puer.benchmarks.catalogue import BENCHMARKS, Benchmark, find
 from verl_puer.benchmarks.download import locate
 from verl_puer.benchmarks.sample import Sample
 from verl_puer.config.load import load_config
-from verl_puer.metrics import Scores, calibration_error
+from verl_puer.metrics import PairMetrics, calibration_error
 from verl_puer.processes import in_own_process
-from verl_puer.data.pairs import among
 from verl_puer.readers.load import read_gold
 
 PLAUSIBLE = 0.1  # calibration is measured on pairs above this probability
@@ -37,10 +36,10 @@ def run_benchmarks(
             yield {"set": benchmark.name, "draw": draw, **figures}
 
 
-def measure(run: Run, benchmark: Benchmark, sample: Sample) -> dict[str, Scores]:
+def measure(run: Run, benchmark: Benchmark, sample: Sample) -> dict[str, PairMetrics]:
     """Return the scores on the `test pairs` and, where the gold list is complete, on the `whole tables`."""
     if not benchmark.has_tables:
-        return {"test pairs": Scores.from_flags(run.score(sample.test)["match"], sample.test["label"] == "1")}
+        return {"test pairs": PairMetrics.from_flags(run.score(sample.test)["match"], sample.test["label"] == "1")}
     scores = {"test pairs": run.evaluate(pairs=sample.test)}
     return scores if sample.gold is None else {**scores, "whole tables": run.evaluate(gold=sample.gold)}
 
@@ -64,11 +63,11 @@ def _run(
     return {name: round(float(value), 3) for name, value in figures.items()}
 
 
-def _honesty(run: Run, sample: Sample, truth: Scores) -> dict[str, float]:
+def _honesty(run: Run, sample: Sample, truth: PairMetrics) -> dict[str, float]:
     """Compare the run's probabilities and its own estimates with the gold list."""
-    scores, gold = run.passes[-1].scores, read_gold(sample.gold, run.inputs)
-    scores = scores[(scores["probability"] > PLAUSIBLE) & ~among(scores, run.inputs.labels)]
-    figures = {"table F1": 100 * truth.f1, "ECE": calibration_error(scores["probability"], among(scores, gold))}
+    scores, gold = run.result.scores, read_gold(sample.gold, run.inputs, run.config.tables)
+    scores = scores[scores.probability > PLAUSIBLE].without(run.inputs.task.labels)
+    figures = {"table F1": 100 * truth.f1, "ECE": calibration_error(scores.probability, scores.isin(gold))}
     for letter, name in ("P", "precision"), ("R", "recall"):
         interval = run.summary["estimates"][name]
         figures[f"{letter} held"] = interval["low"] <= getattr(truth, name) <= interval["high"]

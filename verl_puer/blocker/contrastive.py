@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from verl_puer.config.blocker import BlockerConfig
-from verl_puer.roles import Pairs
+from verl_puer.data.pairs import Examples, Pairs
+from verl_puer.features.store import Views, records_in
 from verl_puer.features.text import serialise
 
 
@@ -20,25 +20,21 @@ class Triplets:
     entities: NDArray[np.int64]  # the same shape; records that the matches connect share a number
 
     @classmethod
-    def draw(cls, matches: Pairs, far: pd.DataFrame, config: BlockerConfig, seed: int) -> Self:
+    def draw(cls, views: Views, matches: Examples, far: Pairs, config: BlockerConfig, seed: int) -> Self:
         """Take each negative from `far`, the far half of the record's candidates: alike, yet seldom a match.
 
         A record with none there gets a random one.
         """
-        frame, view = matches.frame, matches.views[0]
-        guessed = frame["origin"] != "known"
-        kept = frame[guessed].sample(min(config.max_confirmed, int(guessed.sum())), random_state=seed)
-        frame = pd.concat([frame[~guessed], kept], ignore_index=True)
+        link, known = views[0].link, matches.is_known_match
+        kept = Examples.concat(matches[known], matches[~known].sample(config.max_confirmed, seed))
+        far_partner = dict(reversed(far.sample(len(far), seed).tuples()))
+        anyone = np.random.default_rng(seed).integers(len(link.right), size=len(kept))
+        negatives = Pairs.at(kept.left, [far_partner.get(*rows) for rows in Pairs(kept.left, anyone).tuples()])
 
-        negatives = frame["left"].map(far.sample(frac=1, random_state=seed).groupby("left")["right"].first())
-        anyone = pd.Series(np.random.default_rng(seed).integers(len(view.right), size=len(frame)))
-        negatives = negatives.fillna(anyone).astype(int)
-
-        positive = Pairs(matches.views, frame).records()
-        negative = Pairs(matches.views, frame.assign(right=negatives)).records()
-        texts = [[serialise(a), serialise(b), serialise(c)] for (a, b), (_, c) in zip(positive, negative, strict=True)]
-        left, right = view.entities(matches.frame)
-        return cls(np.array(texts, object), np.c_[left[frame["left"]], right[frame["right"]], right[negatives]])
+        records = zip(records_in(views, kept, kept.view), records_in(views, negatives, kept.view), strict=True)
+        texts = [[serialise(a), serialise(b), serialise(c)] for (a, b), (_, c) in records]
+        left, right = link.entities(matches)
+        return cls(np.array(texts, object), np.c_[left[kept.left], right[kept.right], right[negatives.right]])
 
 
 def info_nce(anchors: Any, others: Any, same_entity: Any, temperature: float) -> Any:

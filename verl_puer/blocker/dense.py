@@ -1,4 +1,4 @@
-"""The dense view: a sentence encoder, searched with FAISS. Each call runs in its own process, which frees the GPU."""
+"""The dense search: a sentence encoder, searched with FAISS. Each call runs in its own process, which frees the GPU."""
 
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from verl_puer.blocker.contrastive import Triplets, train
 from verl_puer.config.blocker import BlockerConfig
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Examples, Floats, Pairs, Rows
+from verl_puer.data.table import Table
 from verl_puer.errors import ConfigError
-from verl_puer.processes import in_own_process
-from verl_puer.roles import Floats, Pairs, Rows
-from verl_puer.tables import Table, View
-from verl_puer.data.pairs import union
+from verl_puer.features.store import Views
 from verl_puer.features.text import serialise
 from verl_puer.features.vectors import CHUNK
+from verl_puer.processes import in_own_process
 
 Vectors = NDArray[np.float32]
 
@@ -26,22 +27,24 @@ APPROXIMATE_FROM, PROBED_CELLS = 50_000, 48
 MIN_APPROXIMATE_QUERIES = 2000
 
 
-def fine_tune(matches: Pairs, far: pd.DataFrame, start: str, out: Path, config: BlockerConfig, seed: int) -> None:
+def fine_tune(
+    views: Views, matches: Examples, far: Pairs, start: str, out: Path, config: BlockerConfig, seed: int
+) -> None:
     """Train the encoder `start` on `matches`, and save it in `out`."""
-    triplets = Triplets.draw(matches, far, config, seed)
-    in_own_process(_fine_tune, triplets, start, out, config, seed)
+    in_own_process(_fine_tune, Triplets.draw(views, matches, far, config, seed), start, out, config, seed)
 
 
 def search(
-    encoder: Path, view: View, others: pd.DataFrame, neighbors: int, reverse: int, rows: Rows | None = None
-) -> pd.DataFrame:
-    """Return the encoder's nearest pairs, of the left `rows` or of all, and `others`, with cosines as `similarity`."""
-    return in_own_process(_search, encoder, _texts(view.left), _texts(view.right), others, neighbors, reverse, rows)
+    encoder: Path, link: Link, others: Pairs, neighbors: int, reverse: int, rows: Rows | None = None
+) -> tuple[Pairs, Floats]:
+    """Return `others` and the encoder's nearest pairs, of the left `rows` or of all, and their cosines."""
+    return in_own_process(_search, encoder, link, others, neighbors, reverse, rows)
 
 
-def similarity(encoder: Path, pairs: Pairs) -> Floats:
+def similarity(encoder: Path, link: Link, pairs: Pairs) -> Floats:
     """Return each pair's cosine."""
-    return in_own_process(_similarity, encoder, [(serialise(a), serialise(b)) for a, b in pairs.records()])
+    texts = [serialise(record) for pair in pairs.tuples() for record in link.records(*pair)]
+    return in_own_process(_similarity, encoder, texts)
 
 
 def nearest(queries: Vectors, records: Vectors, count: int) -> tuple[Rows, Rows]:
@@ -99,26 +102,17 @@ def _fine_tune(triplets: Triplets, start: str, out: Path, config: BlockerConfig,
 
 
 def _search(
-    path: Path,
-    lefts: list[str],
-    rights: list[str],
-    others: pd.DataFrame,
-    neighbors: int,
-    reverse: int,
-    rows: Rows | None,
-) -> pd.DataFrame:
-    left, right = np.split(_embed(_load(str(path)), lefts + rights), [len(lefts)])
+    path: Path, link: Link, others: Pairs, neighbors: int, reverse: int, rows: Rows | None
+) -> tuple[Pairs, Floats]:
+    left, right = np.split(_embed(_load(str(path)), _texts(link.left) + _texts(link.right)), [len(link.left)])
     asked = np.arange(len(left)) if rows is None else rows
     places, found = nearest(left[asked], right, neighbors)
-    forward = pd.DataFrame({"left": asked[places], "right": found})
-    back = nearest(right, left, reverse if rows is None else 0)
-    backward = pd.DataFrame({"left": back[1], "right": back[0]})
-    pairs = union(others, forward, backward)
-    chunks = (pairs.iloc[at : at + CHUNK] for at in range(0, len(pairs), CHUNK))
-    cosines = [np.vecdot(left[chunk["left"]], right[chunk["right"]]) for chunk in chunks]
-    return pairs.assign(similarity=np.concatenate([np.zeros(0), *cosines]).astype(float))
+    back_right, back_left = nearest(right, left, reverse if rows is None else 0)
+    pairs = link.without_self_pairs(Pairs.union(others, Pairs(asked[places], found), Pairs(back_left, back_right)))
+    chunks = (pairs[at : at + CHUNK] for at in range(0, len(pairs), CHUNK))
+    return pairs, np.concatenate([np.zeros(0), *(np.vecdot(left[part.left], right[part.right]) for part in chunks)])
 
 
-def _similarity(path: Path, pairs: list[tuple[str, str]]) -> Floats:
-    vectors = _embed(_load(str(path)), [text for pair in pairs for text in pair])
+def _similarity(path: Path, texts: list[str]) -> Floats:
+    vectors = _embed(_load(str(path)), texts)
     return np.vecdot(vectors[::2], vectors[1::2]).astype(float)

@@ -1,27 +1,36 @@
-"""The Blocker role: the sparse view, fused with the dense one if an encoder is set."""
+"""The Blocker role: the sparse search, fused with the dense one if an encoder is set."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from verl_puer.blocker import dense
 from verl_puer.blocker.learned import Metric
-from verl_puer.blocker.sparse import MIN_REVERSE_SIMILARITY, SURPLUS, SparseView
+from verl_puer.blocker.sparse import MIN_REVERSE_SIMILARITY, SURPLUS, SparseSearch
 from verl_puer.config.blocker import BlockerConfig
+from verl_puer.data.pairs import (
+    LEFT,
+    RIGHT,
+    Candidates,
+    Examples,
+    Floats,
+    Labels,
+    Pairs,
+    Rows,
+    by_merit,
+    places_by_merit,
+)
+from verl_puer.data.rivals import BestPartners, Cardinality
 from verl_puer.errors import ConfigError
-from verl_puer.roles import Floats, Pairs, Rows
-from verl_puer.tables import View
-from verl_puer.readers.alignment import Alignment
-from verl_puer.data.pairs import SIDES, by_merit
-from verl_puer.data.rivals import Cardinality, best_rival
-from verl_puer.data.table import Remembering
+from verl_puer.features.store import FeatureStore, Views
 from verl_puer.features.vectors import Vocabulary
-from verl_puer.parallel.workers import HERE, Workers
+from verl_puer.parallel.workers import HERE, Chunk, Workers
 
 ENCODER, STATE = "encoder", "blocker.json"
 # Lists are saturated if this share of the known pairs, and at least two, lie in their second half or just beyond.
@@ -34,34 +43,31 @@ class _Model:
     metric: Metric
     neighbors: int
     rival_penalty: float
-    vocabulary: Vocabulary
-    alignment: Alignment
 
     @classmethod
-    def load(cls, folder: Path, alignment: Alignment) -> Self:
+    def load(cls, folder: Path) -> Self:
         saved = json.loads((folder / STATE).read_text())
-        saved["metric"] = Metric(**saved["metric"])
-        return cls(**saved, vocabulary=Vocabulary.load(folder), alignment=alignment)
+        return cls(Metric(Vocabulary.load(folder), **saved.pop("metric")), **saved)
 
     def save(self, folder: Path) -> None:
-        state = {"metric": asdict(self.metric), "neighbors": self.neighbors, "rival_penalty": self.rival_penalty}
-        (folder / STATE).write_text(json.dumps(state))
-        self.vocabulary.save(folder)
+        metric = {name: getattr(self.metric, name) for name in ("terms", "rates", "blanks", "weights")}
+        (folder / STATE).write_text(json.dumps(vars(self) | {"metric": metric}))
+        self.metric.vocabulary.save(folder)
 
-    def similarity(self, chunk: tuple[View, pd.DataFrame]) -> Floats:
-        return self.metric.similarity(*chunk, self.vocabulary, self.alignment)
+    def similarity(self, chunk: Chunk) -> Floats:
+        return self.metric.similarity(*chunk)
 
 
 @dataclass(frozen=True)
-class FusedBlocker(Remembering):
+class FusedBlocker:
     config: BlockerConfig
-    alignment: Alignment
     seed: int = 0
     workers: Workers = HERE
+    load: Callable[[Path], _Model] = field(default_factory=lambda: lru_cache(1)(_Model.load))
 
     @property
     def settings(self) -> object:
-        return self.config, self.alignment, self.seed
+        return self.config, self.seed
 
     def check(self) -> None:
         """Refuse an encoder whose extra is missing, before any work is done."""
@@ -71,93 +77,85 @@ class FusedBlocker(Remembering):
                 'Run `pip install ".[dense]"` in the checkout, or set blocker.encoder=null.'
             )
 
-    def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
-        view, matches = examples.views[0], examples.frame.drop_duplicates(SIDES)
-        state = self._load(start_from) if start_from else self._start(view, matches[matches["origin"] == "known"])
-        sparse = self._sparse(view, state.vocabulary)
-        pool = sparse.search(state.neighbors, self.config.reverse_neighbors, self._lefts(view, matches))
-        state = replace(state, metric=state.metric.fit(view, matches, pool, state.vocabulary, self.alignment))
+    def fit(self, views: Views, matches: Examples, start_from: Path | None, out: Path) -> Path:
+        store, config, distinct = views[0], self.config, Labels.union(matches)
+        state = self.load(start_from) if start_from else self._start(store, distinct[distinct.is_known_match])
+        listed = store.link.directed(distinct)
+        pool = self._sparse(store, state).search(state.neighbors, config.reverse_neighbors, self._lefts(store, listed))
+        state = replace(state, metric=state.metric.fit(store, listed, pool))
         state.save(out)
-        if self.config.encoder:
-            start = str(start_from / ENCODER) if start_from else self.config.encoder
-            ranked = self._rank(pool.assign(similarity=self._similarity(state, view, pool)), state.neighbors, 0)
-            far = ranked.head(0) if self.config.random_negatives else ranked[ranked["rank"] > state.neighbors // 2]
-            dense.fine_tune(examples, far, start, out / ENCODER, self.config, self.seed)
+        if config.encoder:
+            start = str(start_from / ENCODER) if start_from else config.encoder
+            ranked = self._rank(pool, self._similarity(state, store, pool), state.neighbors, rival_penalty=0)
+            far = Pairs.empty() if config.random_negatives else ranked[ranked.rank > state.neighbors // 2]
+            dense.fine_tune(views, store.link.directed(matches), far, start, out / ENCODER, config, self.seed)
         return out
 
     def retrieve(
-        self, model: Path | None, view: View, rows: Rows | None = None, depth: int | None = None
-    ) -> pd.DataFrame:
-        config = self.config
+        self, model: Path | None, store: FeatureStore, rows: Rows | None = None, depth: int | None = None
+    ) -> Candidates:
+        config, link, cosines = self.config, store.link, None
         if model is None:
-            sparse = self._sparse(view, Vocabulary.fit(view))
+            sparse = SparseSearch(store, store.vocabulary(), self.workers)
             pairs = sparse.search(config.neighbors, config.reverse_neighbors, rows)
-            return view.both_ways(self._rank(pairs.assign(similarity=sparse.similarity(pairs)), config.neighbors, 0))
-        state = self._load(model)
+            return link.best_ranked(self._rank(pairs, sparse.similarity(pairs), config.neighbors, rival_penalty=0))
+        state = self.load(model)
         kept = min(depth or state.neighbors, state.neighbors)
         # The search orders a list only roughly, so it is never cut as short as the result.
-        pairs = self._sparse(view, state.vocabulary).search(
-            max(kept, state.neighbors // 2), config.reverse_neighbors, rows
-        )
+        pairs = self._sparse(store, state).search(max(kept, state.neighbors // 2), config.reverse_neighbors, rows)
         if config.encoder:
-            pairs = view.without_self(dense.search(model / ENCODER, view, pairs, kept, config.reverse_neighbors, rows))
-        return view.both_ways(self._rank(self._fused(state, view, pairs), kept, state.rival_penalty))
+            pairs, cosines = dense.search(model / ENCODER, link, pairs, kept, config.reverse_neighbors, rows)
+        similarity = self._similarity(state, store, pairs, cosines)
+        return link.best_ranked(self._rank(pairs, similarity, kept, state.rival_penalty))
 
-    def nearest(self, model: Path, view: View, side: int) -> pd.DataFrame:
-        state = self._load(model)
-        pairs = self._sparse(view, state.vocabulary).nearest(side, None, SURPLUS * state.neighbors)
+    def nearest(self, model: Path, store: FeatureStore, side: int) -> Candidates:
+        state, cosines = self.load(model), None
+        pairs = self._sparse(store, state).nearest(side, None, SURPLUS * state.neighbors)
         if self.config.encoder:
-            pairs = dense.search(model / ENCODER, view, pairs, state.neighbors * (1 - side), state.neighbors * side)
-        pairs = self._fused(state, view, pairs)
-        order, places = by_merit(pairs[SIDES[side]].to_numpy(), pairs["similarity"].to_numpy())
-        return pairs.iloc[order[places < state.neighbors]]
+            forward, back = (state.neighbors, 0) if side == LEFT else (0, state.neighbors)
+            pairs, cosines = dense.search(model / ENCODER, store.link, pairs, forward, back)
+        found = Candidates.unranked(pairs, self._similarity(state, store, pairs, cosines))
+        order, places = by_merit(found.ends[side], found.similarity)
+        return found[order[places < state.neighbors]]
 
-    def predict(self, model: Path, items: Pairs) -> Floats:
-        similarity = np.zeros(len(items))
-        for view, rows, pairs in items.by_view():
-            similarity[rows] = self._similarity(self._load(model), view, pairs)
-        if self.config.encoder and len(items):
-            return self._fuse(similarity, dense.similarity(model / ENCODER, items))
-        return similarity
+    def predict(self, model: Path, store: FeatureStore, pairs: Pairs) -> Floats:
+        cosines = dense.similarity(model / ENCODER, store.link, pairs) if self.config.encoder and len(pairs) else None
+        return self._similarity(self.load(model), store, pairs, cosines)
 
-    def _start(self, view: View, known: pd.DataFrame) -> _Model:
+    def _start(self, store: FeatureStore, known: Pairs) -> _Model:
         """Decide what the known pairs show before any training could flatter them."""
-        config, probes, vocabulary = self.config, known.head(MAX_PROBES), Vocabulary.fit(view)
-        grown = config.neighbors * config.growth
-        ranks = self._sparse(view, vocabulary).ranks(probes, 2 * grown)
+        config, link, listed = self.config, store.link, store.link.directed(known)
+        probes, grown = listed[:MAX_PROBES], config.neighbors * config.growth
+        ranks = SparseSearch(store, store.vocabulary(), self.workers).ranks(probes, 2 * grown)
         saturated = (ranks > config.neighbors // 2).sum() >= max(2, SATURATED * len(probes))
-        found = self.retrieve(None, view, self._lefts(view, known)).rename(columns={"similarity": "score"})
-        penalty = config.rival_penalty if "right" in Cardinality.estimate(found, known).unique_sides else 0
-        neighbors = grown if saturated else config.neighbors
-        return _Model(Metric.start(view, known), neighbors, penalty, vocabulary, self.alignment)
+        found = self.retrieve(None, store, self._lefts(store, listed))
+        unique_sides = Cardinality.estimate(link, found, found.similarity, known).unique_sides
+        penalty = config.rival_penalty if RIGHT in unique_sides else 0
+        return _Model(Metric.start(store, listed), grown if saturated else config.neighbors, penalty)
 
-    def _lefts(self, view: View, matches: pd.DataFrame) -> Rows | None:
+    def _lefts(self, store: FeatureStore, matches: Pairs) -> Rows | None:
         """A small table is searched whole, since the rounds will ask for that anyway."""
-        return np.unique(matches["left"]) if len(view.left) > self.config.sample_rows else None
+        return np.unique(matches.left) if len(store.link.left) > self.config.sample_rows else None
 
-    def _rank(self, pairs: pd.DataFrame, neighbors: int, rival_penalty: float) -> pd.DataFrame:
+    def _rank(self, pairs: Pairs, similarity: Floats, neighbors: int, rival_penalty: float) -> Candidates:
         """Keep each side's nearest. A right record that is nearer to another left record is likely that one's match."""
-        pairs = pairs.sort_values(["similarity", *SIDES], ascending=[False, True, True])
-        near_right = pairs.groupby("right").cumcount() < self.config.reverse_neighbors
-        scored = pairs.assign(score=pairs["similarity"])
-        merit = pairs["similarity"] - rival_penalty * best_rival(scored, scored, "right").clip(scored["score"].median())
-        pairs["rank"] = merit.groupby(pairs["left"]).rank(method="first", ascending=False).astype(int)
-        near_right &= pairs["similarity"] >= MIN_REVERSE_SIMILARITY
-        pairs["grown"] = (pairs["rank"] > self.config.neighbors) & ~near_right
-        return pairs[(pairs["rank"] <= neighbors) | near_right].sort_values(["left", "rank"], ignore_index=True)
+        if not len(pairs):
+            return Candidates.empty()
+        order = np.lexsort([pairs.right, pairs.left, -similarity])
+        left, right, similarity = pairs.left[order], pairs.right[order], similarity[order]
+        rival = BestPartners(right, left, similarity).apart_from(right, left)
+        merit = similarity - rival_penalty * np.maximum(rival, np.median(similarity))
+        rank = (1 + places_by_merit(left, merit)).astype(float)
+        near_right = places_by_merit(right, similarity) < self.config.reverse_neighbors
+        near_right &= similarity >= MIN_REVERSE_SIMILARITY
+        ranked = Candidates(left, right, similarity, rank, grown=(rank > self.config.neighbors) & ~near_right)
+        kept = ranked[(rank <= neighbors) | near_right]
+        return kept[np.lexsort([kept.rank, kept.left])]
 
-    def _load(self, model: Path) -> _Model:
-        return self.remember_last(model, lambda: _Model.load(model, self.alignment))
+    def _sparse(self, store: FeatureStore, state: _Model) -> SparseSearch:
+        return SparseSearch(store, state.metric.vocabulary, self.workers)
 
-    def _sparse(self, view: View, vocabulary: Vocabulary) -> SparseView:
-        return SparseView(view, vocabulary, self.alignment, self.workers)
-
-    def _similarity(self, state: _Model, view: View, pairs: pd.DataFrame) -> Floats:
-        return self.workers.over_pairs(_Model.similarity, state, view, pairs)
-
-    def _fused(self, state: _Model, view: View, pairs: pd.DataFrame) -> pd.DataFrame:
-        """Set each pair's `similarity`, which holds the encoder's cosine if there is one."""
-        return pairs.assign(similarity=self._fuse(self._similarity(state, view, pairs), pairs.get("similarity")))
-
-    def _fuse(self, sparse: Floats, cosine: Floats | None) -> Floats:
-        return sparse if cosine is None else sparse + self.config.dense_weight * (np.asarray(cosine) - sparse)
+    def _similarity(self, state: _Model, store: FeatureStore, pairs: Pairs, cosines: Floats | None = None) -> Floats:
+        """Return the learned similarity, fused with the encoder's `cosines` if there are any."""
+        sparse = self.workers.over_pairs(_Model.similarity, state, store, pairs)
+        return sparse if cosines is None else sparse + self.config.dense_weight * (cosines - sparse)

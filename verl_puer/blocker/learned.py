@@ -1,6 +1,7 @@
-"""What the sparse view learns from matches: which n-grams they keep, and how much each column counts."""
+"""What the Blocker learns from matches: which n-grams they keep, and how much each column counts."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,48 +9,45 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from verl_puer.data.pairs import Floats
-from verl_puer.tables import Table, View
-from verl_puer.readers.alignment import Alignment, Columns, main_columns
-from verl_puer.data.pairs import among
 from verl_puer.data.numbers import relative_difference
-from verl_puer.data.table import Remembering
-from verl_puer.features.vectors import CHUNK, DIMENSIONS, Vocabulary, row_sums, term_matrix
+from verl_puer.data.pairs import Floats, Pairs
+from verl_puer.data.table import Columns
+from verl_puer.features.store import Features, FeatureStore, TableFeatures
+from verl_puer.features.vectors import CHUNK, DIMENSIONS, Vocabulary, row_sums
 
 MAX_COLUMNS = 6
 SMOOTHING = 4  # how many sightings the usual rate is worth
 START_WEIGHT, MAX_WEIGHT, SHRINKAGE = 10.0, 60.0, 0.05
 
 
-@dataclass(frozen=True)
-class Metric(Remembering):
+@dataclass(frozen=True, eq=False)
+class Metric:
     """A weighted mean of similarities: of the whole record, of the main column, and of the other aligned columns."""
 
+    vocabulary: Vocabulary
     terms: list[int]
     rates: list[float]  # how often a known match's other record has each term too, against the usual rate
     blanks: list[float]  # what stands in for each similarity where a value is missing
     weights: list[float]
 
     @classmethod
-    def start(cls, view: View, known: pd.DataFrame) -> Self:
+    def start(cls, store: FeatureStore, known: Pairs) -> Self:
         """Count n-grams in the known matches. Confirmed ones would favour a shop's boilerplate, which they share."""
-        left = term_matrix(view.left, tuple(view.left.columns), "grams")[known["left"]]
-        right = term_matrix(view.right, tuple(view.right.columns), "grams")[known["right"]]
+        left = store.left.terms(store.left.all_columns, "grams")[known.left]
+        right = store.right.terms(store.right.all_columns, "grams")[known.right]
         terms, seen = np.unique(np.r_[left.indices, right.indices], return_counts=True)
         shared = 2 * np.bincount(left.multiply(right).tocsr().indices, minlength=DIMENSIONS)[terms]
         usual = (shared.sum() + 1) / (seen.sum() + 2)
-        return cls(terms.tolist(), ((shared / usual + SMOOTHING) / (seen + SMOOTHING)).tolist(), [], [])
+        rates = (shared / usual + SMOOTHING) / (seen + SMOOTHING)
+        return cls(store.vocabulary(), terms.tolist(), rates.tolist(), [], [])
 
-    def fit(
-        self, view: View, matches: pd.DataFrame, pool: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment
-    ) -> Self:
+    def fit(self, store: FeatureStore, matches: Pairs, pool: Pairs) -> Self:
         """Learn the weights by InfoNCE: each match against its left record's pairs in `pool` that are not matches."""
-        pairs = pd.concat(
-            [matches[["left", "right"]], pool[pool["left"].isin(matches["left"]) & ~among(pool, matches)]]
-        )
-        parts = self._parts(view, pairs, vocabulary, alignment)
+        pairs = Pairs.concat(matches, pool[np.isin(pool.left, matches.left)].without(matches))
+        parts = self._parts(store, pairs)
         blanks = np.ma.masked_invalid(parts).mean(axis=0).filled(0)
-        parts, lists = np.where(np.isnan(parts), blanks, parts), pd.factorize(pairs["left"])[0]
+        parts, lists = np.where(np.isnan(parts), blanks, parts), pd.factorize(pairs.left)[0]
+        # Only the whole record and the main column count at first, and they never drop out.
         is_match, start = np.arange(len(pairs)) < len(matches), START_WEIGHT * (np.arange(parts.shape[1]) < 2)
 
         def loss(weights: Floats) -> tuple[float, Floats]:
@@ -62,47 +60,50 @@ class Metric(Remembering):
         weights = minimize(loss, start, jac=True, bounds=[(1 if first else 0, MAX_WEIGHT) for first in start]).x
         return replace(self, blanks=blanks.tolist(), weights=(weights / weights.sum()).round(4).tolist())
 
-    def similarity(self, view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> Floats:
-        parts = self._parts(view, pairs, vocabulary, alignment)
+    def similarity(self, store: FeatureStore, pairs: Pairs) -> Floats:
+        parts = self._parts(store, pairs)
         return np.einsum("ij,j->i", np.where(np.isnan(parts), self.blanks, parts), self.weights)
 
-    def _parts(self, view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> Floats:
-        def weigh() -> tuple[tuple[str, int], NDArray[np.float32]]:
-            worth = vocabulary.rarity["grams"].copy()
-            worth[self.terms] *= self.rates
-            return (vocabulary.digest, hash((*self.terms, *self.rates))), worth**2
+    @cached_property
+    def _identity(self) -> tuple[str, int]:
+        return self.vocabulary.digest, hash((*self.terms, *self.rates))
 
-        identity, squares = self.remember(vocabulary.digest, weigh)
+    @cached_property
+    def _squared_worth(self) -> NDArray[np.float32]:
+        worth = self.vocabulary.rarity["grams"].copy()
+        worth[self.terms] *= self.rates
+        return worth**2
 
-        def lengths(table: Table, names: Columns) -> Floats:
-            def measure() -> Floats:
-                terms = term_matrix(table, names, "grams")
-                chunks = (terms[at : at + CHUNK] for at in range(0, len(table), CHUNK))
-                return np.sqrt(np.concatenate([row_sums(chunk, squares[chunk.indices]) for chunk in chunks]))
+    def _parts(self, store: FeatureStore, pairs: Pairs) -> Floats:
+        features = store.for_pairs(("metric", self._identity), pairs, lambda new: self._compare(store, new))
+        return features.select(features.names).astype(float, copy=False)
 
-            return table.remember(("lengths", names, identity), measure)
+    def _compare(self, store: FeatureStore, pairs: Pairs) -> Features:
+        link = store.link
+        parts = {"record": self._cosine(store, pairs, link.all_columns)}
+        is_all = link.main_columns == link.all_columns
+        parts["main"] = parts["record"] if is_all else self._cosine(store, pairs, link.main_columns)
+        for a, b in link.alignment[1:MAX_COLUMNS]:
+            field, left, right = f"{a!r}={b!r}", store.left.numbers(a), store.right.numbers(b)
+            if left is None or right is None:
+                both = store.left.filled(a)[pairs.left] & store.right.filled(b)[pairs.right]
+                parts[field] = np.where(both, self._cosine(store, pairs, ((a,), (b,))), np.nan)
+            else:
+                gap = relative_difference(left[pairs.left], right[pairs.right])
+                parts |= {f"{field}: near": 1 - np.minimum(gap, 1), f"{field}: equal": 1 - np.sign(gap)}
+        return Features.of(parts, np.float64)
 
-        def compute(new: pd.DataFrame) -> Floats:
-            rows = new["left"].to_numpy(), new["right"].to_numpy()
+    def _cosine(self, store: FeatureStore, pairs: Pairs, columns: tuple[Columns, Columns]) -> Floats:
+        sides = list(zip(store.sides, columns, pairs.ends, strict=True))
+        left, right = (table.terms(names, "grams")[rows] for table, names, rows in sides)
+        shared = left.multiply(right)
+        lengths = np.prod([self._lengths(table, names)[rows] for table, names, rows in sides], axis=0)
+        return row_sums(shared, self._squared_worth[shared.indices]) / np.maximum(lengths, 1e-30)
 
-            def cosine(columns: tuple[Columns, Columns]) -> Floats:
-                sides = list(zip(view.tables, columns, rows, strict=True))
-                left, right = (term_matrix(table, names, "grams")[used] for table, names, used in sides)
-                shared = left.multiply(right)
-                product = np.prod([lengths(table, names)[used] for table, names, used in sides], axis=0)
-                return row_sums(shared, squares[shared.indices]) / np.maximum(product, 1e-30)
+    def _lengths(self, table: TableFeatures, columns: Columns) -> Floats:
+        def measure() -> Floats:
+            terms = table.terms(columns, "grams")
+            chunks = (terms[at : at + CHUNK] for at in range(0, terms.shape[0], CHUNK))
+            return np.sqrt(np.concatenate([row_sums(chunk, self._squared_worth[chunk.indices]) for chunk in chunks]))
 
-            whole, main = (tuple(view.left.columns), tuple(view.right.columns)), main_columns(view, alignment)
-            parts = [cosine(whole)]
-            parts.append(parts[0] if main == whole else cosine(main))
-            for a, b in alignment[1:MAX_COLUMNS]:
-                left, right = view.left.numbers(a), view.right.numbers(b)
-                if left is None or right is None:
-                    both = view.left.filled(a)[rows[0]] & view.right.filled(b)[rows[1]]
-                    parts.append(np.where(both, cosine(((a,), (b,))), np.nan))
-                else:
-                    gap = relative_difference(left[rows[0]], right[rows[1]])
-                    parts += [1 - np.minimum(gap, 1), 1 - np.sign(gap)]
-            return np.column_stack(parts)
-
-        return view.remember_pairs(("parts", identity, alignment), pairs, compute)
+        return table.cache.get_or_compute(("lengths", columns, self._identity), measure)

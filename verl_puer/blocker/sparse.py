@@ -1,4 +1,4 @@
-"""The sparse view's search: TF-IDF cosine on character n-grams. It needs no training."""
+"""The Blocker's sparse search: TF-IDF cosine on character n-grams. It needs no training."""
 
 import numpy as np
 import pandas as pd
@@ -7,13 +7,11 @@ from scipy.sparse import csr_matrix, hstack, vstack
 from sparse_dot_topn import sp_matmul_topn
 from threadpoolctl import threadpool_info
 
-from verl_puer.roles import Floats, Rows
-from verl_puer.tables import View
-from verl_puer.readers.alignment import Alignment, main_columns
+from verl_puer.data.pairs import LEFT, RIGHT, Floats, Pairs, Rows, places_by_merit
 from verl_puer.features.copies import first_copies
-from verl_puer.data.pairs import SIDES, look_up, no_pairs, union
-from verl_puer.features.text import texts, words
-from verl_puer.features.vectors import Vocabulary, hash_terms, pair_dots, term_matrix, unit_rows
+from verl_puer.features.store import Features, FeatureStore
+from verl_puer.features.text import words
+from verl_puer.features.vectors import Vocabulary, hash_terms, pair_dots, unit_rows
 from verl_puer.parallel.workers import HERE, Workers
 
 # The search skips terms that more records than this share: they cost the most and tell the least.
@@ -23,8 +21,8 @@ LARGE, MAX_WORDS = 80_000, 40
 # One rare word is a dozen rare n-grams, which would drown them.
 PHRASE_WEIGHT = 2
 # There a query also keeps only its rarest terms, which list this many records between them.
-BUDGET = 8000
-# Below this, a right record's nearest left records are strangers. Most right records of a large table have only those.
+BUDGET, BANDS_PER_DOUBLING = 8000, 3
+# Below this, a right record's nearest left records are unrelated. Most right records of a large table have only those.
 MIN_REVERSE_SIMILARITY = 0.15
 # The search returns this many times K, since what follows reorders it.
 SURPLUS = 2
@@ -32,75 +30,80 @@ SURPLUS = 2
 SEARCHED_BACK = 2
 
 
-class SparseView:
-    """The mean of two cosines: of the most telling column, and of the whole record."""
+class SparseSearch:
+    """The mean of two cosines: of the most telling column, and of the whole record.
 
-    def __init__(self, view: View, vocabulary: Vocabulary, alignment: Alignment, workers: Workers = HERE) -> None:
-        self.view, self.vocabulary, self.workers = view, vocabulary, workers
-        self.main = main_columns(view, alignment)
-        self.key = ("sparse", vocabulary.digest, alignment)
+    Its pairs are records' lists: within one table, a pair is there once for each record that found the other.
+    """
 
-    def similarity(self, pairs: pd.DataFrame) -> Floats:
-        def compute(new: pd.DataFrame) -> Floats:
-            used = {side: pd.factorize(new[side].to_numpy()) for side in SIDES}
-            left, right = (self.embed(at, used[side][1]) for at, side in enumerate(SIDES))
-            return pair_dots(left, right, pd.DataFrame({side: used[side][0] for side in SIDES}))
+    def __init__(self, store: FeatureStore, vocabulary: Vocabulary, workers: Workers = HERE) -> None:
+        self.store, self.link, self.vocabulary, self.workers = store, store.link, vocabulary, workers
 
-        return self.view.remember_pairs(self.key, pairs, compute) if len(pairs) else np.zeros(0)
+    def similarity(self, pairs: Pairs) -> Floats:
+        def compute(new: Pairs) -> Features:
+            (left_places, lefts), (right_places, rights) = map(pd.factorize, new.ends)
+            cosines = pair_dots(self.embed(LEFT, lefts), self.embed(RIGHT, rights), Pairs(left_places, right_places))
+            return Features.of({"cosine": cosines}, np.float64)
 
-    def search(self, neighbors: int, reverse_neighbors: int, rows: Rows | None = None) -> pd.DataFrame:
+        key = "sparse", self.vocabulary.digest
+        return self.store.for_pairs(key, pairs, compute).values[:, 0].astype(float) if len(pairs) else np.zeros(0)
+
+    def search(self, neighbors: int, reverse_neighbors: int, rows: Rows | None = None) -> Pairs:
         """Return the nearest records of the left `rows`, or of all, and the right records' nearest left ones."""
 
-        def both_ways() -> pd.DataFrame:
-            found = self.nearest(0, rows, SURPLUS * neighbors)
-            back = None if rows is None else np.unique(found.groupby("left").head(SEARCHED_BACK)["right"])
-            if self.view.single:
+        def both_ways() -> Pairs:
+            found = self.nearest(LEFT, rows, SURPLUS * neighbors)
+            back = None
+            if rows is not None:
+                back = np.unique(found.right[places_by_merit(found.left, np.zeros(len(found))) < SEARCHED_BACK])
+            if self.link.within_one_table:
                 # The search cannot see a row with thousands of copies, all of whose terms are common.
-                copies = pd.DataFrame({"right": first_copies(self.view.left)}).reset_index(names="left")
-                found = union(found, self.view.without_self(copies if rows is None else copies.iloc[rows]))
+                copies = Pairs(np.arange(len(self.link.left)), first_copies(self.store.left))
+                found = Pairs.union(found, self.link.without_self_pairs(copies if rows is None else copies[rows]))
                 if rows is None:
                     return found  # the search back would be the same one
-            return union(found, self.nearest(1, back, reverse_neighbors, MIN_REVERSE_SIMILARITY))
+            return Pairs.union(found, self.nearest(RIGHT, back, reverse_neighbors, MIN_REVERSE_SIMILARITY))
 
-        asked = None if rows is None else rows.tobytes()
-        return self.view.remember((self.key, neighbors, reverse_neighbors, asked), both_ways)
+        key = "search", self.vocabulary.digest, neighbors, reverse_neighbors, None if rows is None else rows.tobytes()
+        return self.store.cache.get_or_compute(key, both_ways)
 
-    def nearest(self, side: int, rows: Rows | None, count: int, floor: float = 0) -> pd.DataFrame:
+    def nearest(self, side: int, rows: Rows | None, count: int, floor: float = 0) -> Pairs:
         """Return, best first, the `count` nearest records in the other table for these rows of one side, or for all."""
-        asked = np.arange(len(self.view.tables[side])) if rows is None else rows
+        asked = np.arange(len(self.link.tables[side])) if rows is None else rows
         if count == 0 or not len(asked):
-            return no_pairs()
-        phrases, parts = len(self.view.tables[1 - side]) >= LARGE, self.workers.cut(len(asked))
-        # Skipping terms lowers every cosine, and the more so the larger the table.
-        shared = (index := self._index(1 - side, phrases)), count + self.view.single, 0 if phrases else floor
+            return Pairs.empty()
+        phrases, parts = len(self.link.tables[1 - side]) >= LARGE, self.workers.cut(len(asked))
+        index = self._index(1 - side, phrases)
+        # A record finds itself in its own table. Skipping terms lowers every cosine, the more so the larger the table.
+        shared = index, count + 1 if self.link.within_one_table else count, 0 if phrases else floor
         queries = (self.embed(side, asked[part], phrases) for part in parts)
         found = self.workers.map(_top, shared, (_rarest(chunk, index) if phrases else chunk for chunk in queries))
         own = np.concatenate([np.repeat(asked[part], counts) for part, (counts, _) in zip(parts, found, strict=True)])
-        ends = own, np.concatenate([columns for _, columns in found], dtype=np.int64)
-        return self.view.without_self(pd.DataFrame({"left": ends[side], "right": ends[1 - side]}))
+        others = np.concatenate([columns for _, columns in found], dtype=np.int64)
+        return self.link.without_self_pairs(Pairs(own, others) if side == LEFT else Pairs(others, own))
 
-    def ranks(self, pairs: pd.DataFrame, depth: int) -> Floats:
+    def ranks(self, pairs: Pairs, depth: int) -> Floats:
         """Return each pair's place, from 1, among its left record's `depth` nearest, or NaN beyond them."""
-        found = self.nearest(0, np.unique(pairs["left"]), depth)
-        cosines = pd.Series(self.similarity(found).round(5), found.index)
-        return look_up(pairs, found.assign(rank=cosines.groupby(found["left"]).rank("min", False)), "rank")
+        found = self.nearest(LEFT, np.unique(pairs.left), depth)
+        cosines = pd.Series(self.similarity(found).round(5))
+        return pairs.look_up(found, cosines.groupby(found.left).rank("min", ascending=False).to_numpy())
 
     def embed(self, side: int, rows: Rows, phrases: bool = False) -> csr_matrix:
-        table = self.view.tables[side]
-        parts = (term_matrix(table, names, "grams")[rows] for names in (tuple(table.columns), self.main[side]))
+        table = self.store.sides[side]
+        parts = (table.terms(names, "grams")[rows] for names in (table.all_columns, self.link.main_columns[side]))
         vectors = [unit_rows(self.vocabulary.weigh(part, "grams")) for part in parts]
         if phrases:
-            columns = [texts(table, (name,)) for name in table.columns]
+            columns = list(map(table.text, table.all_columns))
             held = hash_terms(_phrases([cells[row] for cells in columns]) for row in rows.tolist())
             vectors.append(unit_rows(held) * np.float32(PHRASE_WEIGHT))
         return csr_matrix(hstack(vectors, format="csr") * np.float32(0.5**0.5))
 
     def _index(self, side: int, phrases: bool) -> csr_matrix:
         """Return the records of each term that is rare enough."""
-        table = self.view.tables[side]
+        table, size = self.store.sides[side], len(self.link.tables[side])
 
         def build() -> csr_matrix:
-            chunks = [self.embed(side, np.arange(len(table))[part], phrases) for part in HERE.cut(len(table))]
+            chunks = [self.embed(side, np.arange(size)[part], phrases) for part in HERE.cut(size)]
             common = sum(np.bincount(chunk.indices, minlength=chunk.shape[1]) for chunk in chunks) > MAX_POSTINGS
             for at, chunk in enumerate(chunks):
                 chunk.data[np.asarray(common)[chunk.indices]] = 0
@@ -108,7 +111,7 @@ class SparseView:
                 chunks[at] = chunk.copy()
             return vstack(chunks, format="csr").T.tocsr()
 
-        return table.remember(("index", self.vocabulary.digest, self.main[side]), build)
+        return table.cache.get_or_compute(("index", self.vocabulary.digest, self.link.main_columns[side]), build)
 
 
 def _phrases(cells: list[str]) -> dict[str, float]:
@@ -122,10 +125,8 @@ def _phrases(cells: list[str]) -> dict[str, float]:
 def _rarest(queries: csr_matrix, index: csr_matrix) -> csr_matrix:
     """Cut each query down to its budget, by bands of rarity, which spares a sort."""
     postings = index.indptr[queries.indices + 1] - index.indptr[queries.indices]
-    bands, count = (
-        (3 * np.log2(postings + 1, dtype=np.float32)).astype(np.int64),
-        int(3 * np.log2(MAX_POSTINGS + 2)) + 1,
-    )
+    bands = (BANDS_PER_DOUBLING * np.log2(postings + 1, dtype=np.float32)).astype(np.int64)
+    count = int(BANDS_PER_DOUBLING * np.log2(MAX_POSTINGS + 2)) + 1
     cells = np.repeat(np.arange(queries.shape[0]) * count, np.diff(queries.indptr)) + bands
     costs = np.bincount(cells, postings, queries.shape[0] * count).reshape(-1, count)
     queries.data[((costs.cumsum(axis=1) - costs).ravel()[cells] > BUDGET) | (postings == 0)] = 0

@@ -52,7 +52,7 @@ def match(
     """Learn from the known pairs, and write every match to RUN/matches.csv."""
     check_node(node, dry_run)
     if dry_run:
-        return _rehearse(left, right, known, out, config, settings, node)
+        return _print_dry_run(left, right, known, out, config, settings, node)
     run = verl_puer.match(left, right, known=known, out=out, config=config, overrides=settings or [], progress=True)
     printing.summary(run.summary, out)
 
@@ -70,7 +70,7 @@ def dedupe(
     """Find the duplicates within one table, and write each row's entity to RUN/clusters.csv."""
     check_node(node, dry_run)
     if dry_run:
-        return _rehearse(table, None, known, out, config, settings, node)
+        return _print_dry_run(table, None, known, out, config, settings, node)
     run = verl_puer.dedupe(table, known=known, out=out, config=config, overrides=settings or [], progress=True)
     printing.summary(run.summary, out)
 
@@ -189,9 +189,9 @@ def check_node(node: str | None, dry_run: bool) -> None:
         raise InputError("--node describes a machine for --dry-run. A real run measures the one that it is on.")
 
 
-def _rehearse(
+def _print_dry_run(
     left: Path, right: Path | None, known: Path, out: Path, config: str, settings: list[str] | None, node: str | None
 ) -> None:
-    from verl_puer.planning.dry_run import dry_run
+    from verl_puer.planning.dry_run import describe_run
 
-    print(dry_run(left, right, known=known, out=out, config=config, overrides=settings or [], node=node))
+    print(describe_run(left, right, known=known, out=out, config=config, overrides=settings or [], node=node))

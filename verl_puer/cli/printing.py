@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from verl_puer.api.explain import Explanation
-    from verl_puer.metrics import Scores
+    from verl_puer.metrics import PairMetrics
 
 SHOWN_CHARACTERS = 110
 
@@ -89,7 +89,7 @@ def _interval(share: dict[str, float], assumption: str) -> str:
     return f"about {share['estimate']:.0%} (90% interval {share['low']:.0%} to {share['high']:.0%}), {assumption}"
 
 
-def percent(measured: "Scores") -> tuple[float, ...]:
+def percent(measured: "PairMetrics") -> tuple[float, ...]:
     return tuple(round(100 * share, 2) for share in (measured.precision, measured.recall, measured.f1))
 
 
@@ -100,7 +100,7 @@ def figures(title: str, rows: dict[str, tuple[float, ...]]) -> None:
         print(f"  {name:<{width}}", *(f"{value:7.2f}" for value in values))
 
 
-def scores(measured: "Scores") -> None:
+def scores(measured: "PairMetrics") -> None:
     print("Precision {:.2f}, recall {:.2f}, F1 {:.2f}".format(*percent(measured)))
     print(
         f"{measured.correct:,} of {measured.predicted:,} predicted pairs are right, of {measured.actual:,} true ones."

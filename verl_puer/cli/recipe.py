@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from verl_puer.llm.node.choice import needs_gpus, plan_here
 from verl_puer.benchmarks.catalogue import BENCHMARKS, find
 from verl_puer.cli import printing, run_app
 from verl_puer.cli.commands import DryRun, NodeOption, check_node
@@ -16,6 +15,7 @@ from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError
 from verl_puer.llm.checks import check_settings
 from verl_puer.llm.hub import BUILTIN
+from verl_puer.llm.node.choice import needs_gpus, plan_here
 from verl_puer.llm.node.hardware import Node, check_driver, driver_fault, visible_cards
 from verl_puer.llm.node.software import check_compiler
 
@@ -48,7 +48,7 @@ def recipe(
     profile_file: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run one of the paper's benchmarks, and print its precision, recall and F1 beside the paper's."""
-    from verl_puer.api import trial as trials
+    from verl_puer.planning import trial as trials
 
     benchmark, out = find(name), out or Path("runs", name)
     check_node(node, dry_run)
@@ -67,11 +67,11 @@ def recipe(
         profile_file.write_text("base" if dry_run else _profile(chosen, loaded, out))
         return
 
-    from verl_puer.benchmarks.runs import measure
-    from verl_puer.planning.dry_run import dry_run
     from verl_puer.api.matching import match
     from verl_puer.benchmarks.download import locate
+    from verl_puer.benchmarks.runs import measure
     from verl_puer.benchmarks.sample import Sample
+    from verl_puer.planning.dry_run import describe_run
 
     if chosen != config and chosen == "compact":
         logger.info("No GPU is visible, so this runs the compact models. See `--config llm --dry-run` for the rest.")
@@ -84,7 +84,7 @@ def recipe(
         sample = sample.slice(rows)
     tables = sample.left, sample.right
     if dry_run:
-        return print(dry_run(*tables, known=sample.known, out=out, config=chosen, overrides=overrides, node=node))
+        return print(describe_run(*tables, known=sample.known, out=out, config=chosen, overrides=overrides, node=node))
     run = match(*tables, known=sample.known, out=out, config=chosen, overrides=overrides, progress=True)
     printing.summary(run.summary, out)
     figures = {
@@ -108,7 +108,7 @@ def results_by_model(run: "Run", preset: str) -> dict[str, "Run"]:
         return {label: run}
     if not run.summary["decisions"]["trust"]:
         return {"compact, since the LLM was not used": run}
-    return {"compact, before the LLM": replace(run, passes=run.passes[:1]), label: run}
+    return {"compact, before the LLM": replace(run, results=[run.result.before_judge(run.inputs.task)]), label: run}
 
 
 def _own_words(config: str, **words: str) -> list[str]:

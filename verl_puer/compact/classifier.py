@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import lightgbm
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from verl_puer.data.pairs import Floats
+from verl_puer.data.pairs import Flags, Floats
+from verl_puer.features.store import Features
 
-Matrix = NDArray[np.float32]
+Matrix = NDArray[np.floating[Any]]
 
 MIN_MATCHES_FOR_TREES = 100
+LOOSE_PENALTY, STRICT_PENALTY = 0.3, 0.01  # the inverse strength, with that many matches and with fewer
+MIN_SCALE, MAX_DEVIATIONS = 0.05, 8
 TREES = 50
 TREE_SETTINGS = {
     "objective": "binary",
@@ -42,13 +44,12 @@ class Classifier:
     trees: str | None
 
     @classmethod
-    def fit(cls, named: pd.DataFrame, labels: NDArray[np.bool_], weights: Floats, seed: int) -> Self:
-        names = list(named.columns)
-        features = _in_order(named, names)
+    def fit(cls, named: Features, labels: Flags, weights: Floats, seed: int) -> Self:
+        names, features = named.names, named.select(named.names)
         present = np.ma.masked_invalid(features)
-        centre, scale = present.mean(axis=0).filled(0), np.maximum(present.std(axis=0).filled(0), 0.05)
+        centre, scale = present.mean(axis=0).filled(0), np.maximum(present.std(axis=0).filled(0), MIN_SCALE)
         plenty = labels.sum() >= MIN_MATCHES_FOR_TREES
-        linear = LogisticRegression(C=0.3 if plenty else 0.01, solver="newton-cholesky")
+        linear = LogisticRegression(C=LOOSE_PENALTY if plenty else STRICT_PENALTY, solver="newton-cholesky")
         linear.fit(_standardise(features, centre, scale).astype(float), labels, sample_weight=weights)
         trees = None
         if plenty:
@@ -57,8 +58,8 @@ class Classifier:
         coefficients, intercept = linear.coef_[0].tolist(), float(linear.intercept_[0])
         return cls(names, centre.tolist(), scale.tolist(), coefficients, intercept, trees)
 
-    def log_odds(self, named: pd.DataFrame) -> Floats:
-        features = _in_order(named, self.names)
+    def log_odds(self, named: Features) -> Floats:
+        features = named.select(self.names)
         # einsum sums each row in one order, where BLAS would round it by its place in the batch.
         standard = _standardise(features, np.array(self.centre), np.array(self.scale))
         linear = np.einsum("ij,j->i", standard, self.coefficients) + self.intercept
@@ -71,13 +72,10 @@ class Classifier:
         return lightgbm.Booster(model_str=self.trees)
 
 
-def _in_order(named: pd.DataFrame, names: list[str]) -> Matrix:
-    """Select features by name, so that one which is added or moved cannot change a saved model's answers."""
-    return np.ascontiguousarray(named[names].to_numpy())
-
-
 def _standardise(features: Matrix, centre: Floats, scale: Floats) -> Matrix:
     """A missing value becomes the mean, with a flag of its own."""
     missing = np.isnan(features)
-    standard = np.clip((features - centre.astype(np.float32)) / scale.astype(np.float32), -8, 8)
+    standard = np.clip(
+        (features - centre.astype(np.float32)) / scale.astype(np.float32), -MAX_DEVIATIONS, MAX_DEVIATIONS
+    )
     return np.hstack([np.where(missing, np.float32(0), standard), missing])

@@ -11,20 +11,20 @@ from scipy.special import expit, log_expit
 
 from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
-from verl_puer.metrics import Scores
-from verl_puer.reward import Weights, reward, update_weights
 from verl_puer.data.pairs import Floats
+from verl_puer.metrics import PairMetrics
+from verl_puer.reward import Weights, reward, update_weights
 
 # Each batch of answers is used this many times, and clipping bounds how far the later ones go.
 UPDATES_PER_BATCH = 2
 
 
 @dataclass(frozen=True)
-class Lists:
+class FeatureLists:
     """Candidates, one per row, and the rows of each list."""
 
     features: Floats
-    labels: NDArray[np.int64]
+    labels: NDArray[np.bool_]
     similarities: Floats
     members: list[NDArray[np.int64]]
 
@@ -62,8 +62,8 @@ def gradient(policy: Floats, reference: Floats, group: Group, clip: float, kl_co
 
 def train_by_grpo(
     reference: Floats,
-    training: Lists,
-    validation: Lists,
+    training: FeatureLists,
+    validation: FeatureLists,
     weights: Weights,
     config: CompactConfig,
     settings: RewardConfig,
@@ -83,7 +83,7 @@ def train_by_grpo(
         return Group(features, picks, advantages(np.array(rewards)), log_probability(policy, features, picks))
 
     def validate(policy: Floats) -> dict[str, float]:
-        scores = Scores.from_flags(validation.features @ policy > 0, validation.labels)
+        scores = PairMetrics.from_flags(validation.features @ policy > 0, validation.labels)
         return {"fp": scores.predicted - scores.correct, "fn": scores.actual - scores.correct, "f1": scores.f1}
 
     history = [validate(reference) | asdict(weights)]

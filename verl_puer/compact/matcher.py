@@ -1,28 +1,27 @@
 """The compact Matcher: a classifier on comparison features, cross-fitted over the left records."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from verl_puer.compact.classifier import MIN_MATCHES_FOR_TREES, Classifier, Matrix
-from verl_puer.features.comparisons import compare
+from verl_puer.compact.classifier import MIN_MATCHES_FOR_TREES, Classifier
 from verl_puer.compact.weighting import example_weights
 from verl_puer.compact.words import Rates, Words
-from verl_puer.roles import Floats, Pairs, Rows
-from verl_puer.tables import Table, View
-from verl_puer.readers.alignment import Alignment
-from verl_puer.data.pairs import SIDES
-from verl_puer.data.table import Remembering
-from verl_puer.features.text import fingerprints
+from verl_puer.data.pairs import Candidates, Examples, Floats, Labels, Pairs, Rows
+from verl_puer.features.comparisons import compare
+from verl_puer.features.store import Features, FeatureStore, Views
 from verl_puer.features.vectors import Vocabulary
-from verl_puer.parallel.workers import HERE, Workers
+from verl_puer.parallel.workers import HERE, Chunk, Workers
 
+CLASSIFIERS = "classifiers.json"
 FOLDS = 3
 MATCH_WEIGHT = 0.3  # of all matches together, against all non-matches
 
@@ -31,25 +30,22 @@ MATCH_WEIGHT = 0.3  # of all matches together, against all non-matches
 class _Model:
     """A classifier and word rates for each fold, or one of each for all."""
 
-    alignment: Alignment
     vocabulary: Vocabulary
     rates: list[Rates]
     classifiers: list[Classifier]
 
-    def features(self, view: View, pairs: pd.DataFrame, folds: Rows) -> pd.DataFrame:
-        def compute(new: pd.DataFrame) -> Matrix:
-            features = compare(view, new, self.vocabulary, self.alignment)
-            names[:] = features.columns
-            return features.to_numpy()
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        classifiers = [Classifier(**saved) for saved in json.loads((folder / CLASSIFIERS).read_text())]
+        rates = [Rates(pd.read_parquet(folder / f"words-{fold}.parquet")) for fold in range(len(classifiers))]
+        return cls(Vocabulary.load(folder), rates, classifiers)
 
-        names: list[str] = view.remember(("compared names", self.alignment), list)
-        compared = view.remember_pairs(("compared", self.vocabulary.digest, self.alignment), pairs, compute)
-        learned = Words.of(view, pairs, self.alignment).features(self.rates, folds, self.vocabulary)
-        values = np.hstack([compared, np.array(list(learned.values()), np.float32).T])
-        return pd.DataFrame(values, columns=pd.Index([*names, *learned], object), copy=False)
+    def features(self, store: FeatureStore, pairs: Pairs, folds: Rows) -> Features:
+        learned = Words.of(store, pairs).features(self.rates, folds, self.vocabulary)
+        return compare(store, pairs, self.vocabulary).beside(learned)
 
-    def log_odds(self, chunk: tuple[View, pd.DataFrame]) -> Floats:
-        folds = _folds(chunk[0].left)[chunk[1]["left"].to_numpy()] % len(self.classifiers)
+    def log_odds(self, chunk: Chunk) -> Floats:
+        folds = _folds(*chunk) % len(self.classifiers)
         features, log_odds = self.features(*chunk, folds), np.zeros(len(folds))
         for fold in np.unique(folds).tolist():
             log_odds[folds == fold] = self.classifiers[fold].log_odds(features[folds == fold])
@@ -57,60 +53,50 @@ class _Model:
 
 
 @dataclass(frozen=True)
-class CompactMatcher(Remembering):
+class CompactMatcher:
     """Each left record is judged by a model that never saw it, so a wrong pseudo-label cannot confirm itself."""
 
-    alignment: Alignment
     seed: int = 0
     workers: Workers = HERE
+    load: Callable[[Path], _Model] = field(default_factory=lambda: lru_cache(1)(_Model.load))
 
     @property
     def settings(self) -> object:
-        return self.alignment, self.seed
+        return self.seed
 
-    def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
+    def fit(self, views: Views, examples: Examples, start_from: Path | None, out: Path) -> Path:
         """Train afresh: that takes a moment, and the examples include all that `start_from` learned from."""
-        frame, view = examples.frame, examples.views[0]
-        vocabulary = Vocabulary.fit(view)
-        labels = frame["label"].to_numpy(bool)
-        folds = _folds(view.left)[frame["left"]]
-        plenty = all(
-            (labels & (folds != fold)).sum() >= MIN_MATCHES_FOR_TREES and (~labels & (folds != fold)).any()
-            for fold in range(FOLDS)
-        )
-        training = [folds != fold for fold in range(FOLDS)] if plenty else [np.ones(len(frame), bool)]
-        seen = [frame[rows & plenty].drop_duplicates(SIDES) for rows in training]
-        counts = [Words.of(view, pairs, self.alignment).count(pairs["label"].to_numpy(bool)) for pairs in seen]
+        store, is_match = views[0], examples.is_match
+        folds = _folds(store, examples)
+        training = [folds != fold for fold in range(FOLDS)]
+        if all(is_match[rows].sum() >= MIN_MATCHES_FOR_TREES and not is_match[rows].all() for rows in training):
+            counted = [Labels.union(examples[rows]) for rows in training]
+        else:
+            # Too few to split, and words that were counted on a model's own examples would give their labels away.
+            training, counted = [np.ones(len(examples), bool)], [Labels.empty()]
+        counts = [Words.of(store, pairs).count(pairs.is_match) for pairs in counted]
 
-        model = _Model(self.alignment, vocabulary, list(map(Rates, counts)), [])
-        groups = examples.by_view()
-        parts = [model.features(shown, pairs, folds[rows] % len(counts)) for shown, rows, pairs in groups]
-        features = pd.concat(parts).iloc[np.argsort(np.concatenate([rows for _, rows, _ in groups]))]
-        weights = example_weights(frame)
-        weights[~labels] *= weights[labels].sum() / weights[~labels].sum() / MATCH_WEIGHT
+        model = _Model(store.vocabulary(), list(map(Rates, counts)), [])
+        by_view = {view: np.flatnonzero(examples.view == view) for view in np.unique(examples.view).tolist()}
+        parts = [model.features(views[view], examples[at], folds[at] % len(counts)) for view, at in by_view.items()]
+        stacked = Features(parts[0].names, np.vstack([part.values for part in parts]))
+        features = stacked[np.argsort(np.concatenate(list(by_view.values())))]
+        weights = example_weights(examples)
+        weights[~is_match] *= weights[is_match].sum() / weights[~is_match].sum() / MATCH_WEIGHT
         # At this size more threads only spin, and they would make the rounding depend on the machine.
         with threadpool_limits(1):
-            classifiers = [Classifier.fit(features[rows], labels[rows], weights[rows], self.seed) for rows in training]
+            fitted = [Classifier.fit(features[rows], is_match[rows], weights[rows], self.seed) for rows in training]
 
-        vocabulary.save(out)
-        (out / "classifiers.json").write_text(json.dumps([asdict(classifier) for classifier in classifiers]))
+        model.vocabulary.save(out)
+        (out / CLASSIFIERS).write_text(json.dumps(list(map(asdict, fitted))))
         for fold, table in enumerate(counts):
             table.to_parquet(out / f"words-{fold}.parquet")
         return out
 
-    def predict(self, model: Path, items: Pairs) -> Floats:
-        loaded = self.remember_last(model, lambda: self._load(model))
-        log_odds = np.zeros(len(items))
-        for view, rows, pairs in items.by_view():
-            log_odds[rows] = self.workers.over_pairs(_Model.log_odds, loaded, view, pairs)
-        return expit(log_odds)
-
-    def _load(self, model: Path) -> _Model:
-        classifiers = [Classifier(**saved) for saved in json.loads((model / "classifiers.json").read_text())]
-        rates = [Rates(pd.read_parquet(model / f"words-{fold}.parquet")) for fold in range(len(classifiers))]
-        return _Model(self.alignment, Vocabulary.load(model), rates, classifiers)
+    def predict(self, model: Path, store: FeatureStore, candidates: Candidates) -> Floats:
+        return expit(self.workers.over_pairs(_Model.log_odds, self.load(model), store, candidates))
 
 
-def _folds(table: Table) -> NDArray[np.int64]:
-    """Assign rows by their words, so that a record and its copies share a fold wherever they stand."""
-    return fingerprints(table) % FOLDS
+def _folds(store: FeatureStore, pairs: Pairs) -> Rows:
+    """Assign left records by their words, so that a record and its copies share a fold wherever they stand."""
+    return store.left.fingerprints()[pairs.left] % FOLDS

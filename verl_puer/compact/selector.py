@@ -5,28 +5,26 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from verl_puer.compact.grpo import Lists, train_by_grpo
+from verl_puer.compact.grpo import FeatureLists, train_by_grpo
 from verl_puer.compact.weighting import example_weights
 from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
-from verl_puer.reward import Weights
-from verl_puer.roles import Floats, GrpoOutcome, Pairs
+from verl_puer.data.pairs import Floats, Lists, TrainingLists
 from verl_puer.data.rivals import UNIQUE_SHARE
+from verl_puer.features.store import Features, Views
+from verl_puer.reward import Weights
+from verl_puer.roles import GrpoOutcome
 
 STATE = "selector.json"
-# A rival this weak is no rival at all.
-WEAKEST_RIVAL = -8
-FEATURES = [
-    "intercept",
-    "score",
-    *(f"{side} rival: {name}" for side in ("left", "right") for name in ("lead", "behind by", "ahead by")),
-    "second opinion",
-]
+# In log-odds: a lower score is as bad as this, a weaker rival is none at all, and a longer lead tells no more.
+LOWEST_SCORE, WEAKEST_RIVAL, LONGEST_LEAD = -12, -8, 6
+CLOSE_LEAD = 2  # the scale on which a near tie matters
+SIMILARITY_SCALE = 5  # brings a cosine to about the range of the others, so that one penalty suits all
+PENALTY = 0.3  # the inverse strength
 
 
 @dataclass(frozen=True)
@@ -39,22 +37,28 @@ class CompactSelector:
     def settings(self) -> object:
         return self.config, self.reward, self.seed
 
-    def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
+    def fit(self, views: Views, lists: TrainingLists, start_from: Path | None, out: Path) -> Path:
         """Run SFT, then GRPO. Only the reward weights carry over, since each round's Matcher has its own scale."""
-        frame = examples.frame.assign(opinion=_second_opinion)
-        weights = self.weights(start_from) if start_from else Weights()
-        training, validation = frame[~frame["validation"]], frame[frame["validation"]]
-        policy, weights, history = train_by_grpo(
-            _cold_start(training), _lists(training), _lists(validation), weights, self.config, self.reward, self.seed
+        features = _features(lists, lists.similarity if _similarity_helps(lists) else np.zeros(len(lists)))
+        values = features.select(features.names).astype(float)
+        training, validation = (
+            FeatureLists(values[rows], lists.is_match[rows], lists.similarity[rows], lists[rows].members())
+            for rows in (~lists.held_out, lists.held_out)
         )
-        named = dict(zip(FEATURES, policy.tolist(), strict=True))
+        start = _cold_start(training, example_weights(lists[~lists.held_out]))
+        weights = self.weights(start_from) if start_from else Weights()
+        policy, weights, history = train_by_grpo(
+            start, training, validation, weights, self.config, self.reward, self.seed
+        )
+        named = dict(zip(features.names, policy.tolist(), strict=True))
         state = {"policy": named, "weights": asdict(weights), "history": history}
         (out / STATE).write_text(json.dumps(state, indent=1))
         return out
 
-    def predict(self, model: Path, items: Pairs) -> Floats:
+    def predict(self, model: Path, views: Views, lists: Lists) -> Floats:
         policy = json.loads((model / STATE).read_text())["policy"]
-        return expit(np.einsum("ij,j->i", _features(items.frame, "similarity"), [policy[name] for name in FEATURES]))
+        features = _features(lists, lists.similarity).select(list(policy))
+        return expit(np.einsum("ij,j->i", features, list(policy.values())))
 
     def weights(self, model: Path) -> Weights:
         return Weights(**json.loads((model / STATE).read_text())["weights"])
@@ -64,33 +68,29 @@ class CompactSelector:
         return GrpoOutcome(before, max(after)) if after else None
 
 
-def _features(rows: pd.DataFrame, opinion: str = "opinion") -> Floats:
-    score = np.maximum(rows["score"].to_numpy(), -12)
-    columns = [np.ones(len(rows)), score]
-    for side in ("left_rival", "right_rival"):
-        lead = score - np.maximum(rows[side].to_numpy(), WEAKEST_RIVAL)
-        columns += [2 * np.tanh(lead / 2), np.clip(lead, -6, 0), np.clip(lead, 0, 6)]
-    return np.column_stack([*columns, 5 * rows[opinion].to_numpy()])
+def _features(lists: Lists, similarity: Floats) -> Features:
+    score = np.maximum(lists.matcher_logit, LOWEST_SCORE)
+    named = {"intercept": np.ones(len(lists)), "score": score}
+    for side, rival in ("left", lists.left_rival), ("right", lists.right_rival):
+        lead = score - np.maximum(rival, WEAKEST_RIVAL)
+        named[f"{side} rival: lead"] = CLOSE_LEAD * np.tanh(lead / CLOSE_LEAD)
+        named[f"{side} rival: behind by"] = np.clip(lead, -LONGEST_LEAD, 0)
+        named[f"{side} rival: ahead by"] = np.clip(lead, 0, LONGEST_LEAD)
+    return Features.of(named | {"similarity": SIMILARITY_SCALE * similarity}, np.float64)
 
 
-def _second_opinion(rows: pd.DataFrame) -> Floats:
-    """Return the Blocker's similarity, or zeros if records have many matches: it then favours near copies."""
-    known = rows[(rows["origin"] == "known") & (rows["label"] == 1)]
-    leading = (known["score"] >= known[["left_rival", "right_rival"]].min(axis=1)).mean()
-    return rows["similarity"].to_numpy() * (leading >= UNIQUE_SHARE)
+def _similarity_helps(lists: TrainingLists) -> bool:
+    """The Blocker's similarity is a second opinion, unless records have many matches: it then favours near copies."""
+    known = lists[lists.is_known_match]
+    leading = known.matcher_logit >= np.minimum(known.left_rival, known.right_rival)
+    return len(known) > 0 and leading.mean() >= UNIQUE_SHARE
 
 
-def _cold_start(rows: pd.DataFrame) -> Floats:
-    features = _features(rows)
-    if rows["label"].nunique() < 2:
-        # With nothing to tell apart, follow the Matcher.
-        return np.eye(features.shape[1])[1]
-    model = LogisticRegression(C=0.3, solver="newton-cholesky")
+def _cold_start(lists: FeatureLists, weights: Floats) -> Floats:
+    if len(np.unique(lists.labels)) < 2:
+        # With nothing to tell apart, follow the Matcher's score, which comes after the intercept.
+        return np.eye(lists.features.shape[1])[1]
+    model = LogisticRegression(C=PENALTY, solver="newton-cholesky")
     with threadpool_limits(1):
-        model.fit(features[:, 1:], rows["label"], sample_weight=example_weights(rows))
+        model.fit(lists.features[:, 1:], lists.labels, sample_weight=weights)
     return np.r_[model.intercept_, model.coef_[0]]
-
-
-def _lists(rows: pd.DataFrame) -> Lists:
-    members = list(rows.groupby("list").indices.values())
-    return Lists(_features(rows), rows["label"].to_numpy(), rows["similarity"].to_numpy(), members)

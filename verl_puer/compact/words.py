@@ -8,11 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
-from verl_puer.roles import Floats, Rows
-from verl_puer.tables import View
-from verl_puer.readers.alignment import Alignment, main_columns
-from verl_puer.data.pairs import SIDES
-from verl_puer.features.vectors import Vocabulary, row_maxima, row_sums, term_matrix
+from verl_puer.data.pairs import SIDE_NAMES, Flags, Floats, Pairs, Rows
+from verl_puer.features.store import Features, FeatureStore
+from verl_puer.features.vectors import Vocabulary, row_maxima, row_sums
 
 # How many sightings the broader estimate is worth, when a word has few of its own.
 SMOOTHING = 2
@@ -26,26 +24,24 @@ class Words:
     alone: tuple[csr_matrix, ...]
 
     @classmethod
-    def of(cls, view: View, pairs: pd.DataFrame, alignment: Alignment) -> Self:
-        tables, rows = (view.left, view.right), [pairs[side].to_numpy() for side in SIDES]
-        own = [
-            term_matrix(t, c, "words")[r] for t, c, r in zip(tables, main_columns(view, alignment), rows, strict=True)
-        ]
-        whole = [term_matrix(table, tuple(table.columns), "words")[r] for table, r in zip(tables, rows, strict=True)]
+    def of(cls, store: FeatureStore, pairs: Pairs) -> Self:
+        sides = list(zip(store.sides, store.link.main_columns, pairs.ends, strict=True))
+        own = [table.terms(main, "words")[rows] for table, main, rows in sides]
+        whole = [table.terms(table.all_columns, "words")[rows] for table, _, rows in sides]
         shared = own[0].multiply(whole[1]), own[1].multiply(whole[0])
         return cls(shared, (own[0] - shared[0], own[1] - shared[1]))
 
-    def count(self, labels: NDArray[np.bool_]) -> pd.DataFrame:
+    def count(self, labels: Flags) -> pd.DataFrame:
         """Return how often each word is shared and alone on each side, in matches and in other pairs."""
         counts = {
             f"{kind} {side} {state}": pd.Series(matrix[rows].indices).value_counts()
             for kind, rows in (("match", labels), ("other", ~labels))
             for state, matrices in (("shared", self.shared), ("alone", self.alone))
-            for side, matrix in zip(SIDES, matrices, strict=True)
+            for side, matrix in zip(SIDE_NAMES, matrices, strict=True)
         }
         return pd.concat(counts, axis=1).fillna(0).sort_index()
 
-    def features(self, rates: list["Rates"], folds: Rows, vocabulary: Vocabulary) -> dict[str, Floats]:
+    def features(self, rates: list["Rates"], folds: Rows, vocabulary: Vocabulary) -> Features:
         """Weigh each pair's words by the `rates` of its fold, which must come from other records than these."""
 
         def look_up(side: str, words: csr_matrix) -> Floats:
@@ -55,7 +51,7 @@ class Words:
             return found
 
         features = {}
-        for side, shared, alone in zip(SIDES, self.shared, self.alone, strict=True):
+        for side, shared, alone in zip(SIDE_NAMES, self.shared, self.alone, strict=True):
             (kept, kept_by_others), (lost, lost_by_others) = (look_up(side, terms) for terms in (shared, alone))
             surprise = csr_matrix((-np.log1p(-lost), alone.indices, alone.indptr), alone.shape)
             rarity = vocabulary.rarity["words"]
@@ -71,7 +67,7 @@ class Words:
         # A word that one record lacks may be an omission. When each lacks one, they contradict each other.
         for name, either in (("surprise", np.minimum), ("greatest surprise", np.minimum), ("covered", np.maximum)):
             features[f"both {name}"] = either(features[f"left {name}"], features[f"right {name}"])
-        return features
+        return Features.of(features)
 
 
 class Rates:
@@ -80,7 +76,7 @@ class Rates:
     def __init__(self, counts: pd.DataFrame) -> None:
         self.terms = counts.index.astype(np.int32)
         self.rates = {
-            side: np.array([_share_rates(counts, kind, side) for kind in ("match", "other")]) for side in SIDES
+            side: np.array([_share_rates(counts, kind, side) for kind in ("match", "other")]) for side in SIDE_NAMES
         }
 
     def of(self, side: str, words: NDArray[np.int32]) -> Floats:

@@ -1,11 +1,8 @@
 """CSV that is safe to open in a spreadsheet: a cell that would run as a formula starts with an apostrophe."""
 
 import re
-from dataclasses import replace
 
 import pandas as pd
-
-from verl_puer.readers.sheet import Sheet
 
 # A cell that has apostrophes already gets one more, so that reading can take exactly one away.
 _FORMULA = re.compile(r"'*\s*[-+=@\uff0b\uff0d\uff1d\uff20].", re.DOTALL)
@@ -38,14 +35,13 @@ def to_csv(rows: pd.DataFrame) -> bytes:
     return (safe.to_csv(index=False, lineterminator="\r\n") if "\r" in text else text).encode()
 
 
-def unescaped(sheet: Sheet) -> Sheet:
+def unescaped(rows: list[list[str]]) -> list[list[str]]:
     """Undo `to_csv`. A file that still holds a formula was never escaped, so its apostrophes are its own."""
-    if sheet.delimiter is None or not any(cell.startswith("'") for row in sheet.rows for cell in row):
-        return sheet
-    formulas = [cell for row in sheet.rows for cell in row if _needs_apostrophe(cell)]
-    if not formulas or not all(cell.startswith("'") for cell in formulas):
-        return sheet
-    return replace(sheet, rows=[list(map(unescape, row)) for row in sheet.rows])
+    if not any(cell.startswith("'") for row in rows for cell in row):
+        return rows
+    if any(_needs_apostrophe(cell) and not cell.startswith("'") for row in rows for cell in row):
+        return rows
+    return [list(map(unescape, row)) for row in rows]
 
 
 def _needs_apostrophe(cell: str) -> bool:

@@ -1,49 +1,234 @@
-"""Set operations on frames of pairs, whose `left` and `right` columns hold row positions."""
+"""Pairs of rows, and what becomes known of them on their way through a run.
+
+Each type is a set of aligned arrays, and adds some to the one that it extends:
+
+    Pairs ─ Candidates ─ Scored ─ Evidence ─ Scores ─ Contested
+          ├ Labels ─ Examples
+          └ Lists ─ TrainingLists
+"""
+
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-SIDES = ["left", "right"]
+Rows = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Origins = NDArray[np.int8]
 
-
-def no_pairs() -> pd.DataFrame:
-    return pd.DataFrame({side: np.zeros(0, np.int64) for side in SIDES})
-
-
-def keys(pairs: pd.DataFrame) -> pd.Index:
-    """Return one integer for each pair."""
-    return pd.Index(pairs["left"].to_numpy(np.int64) << 32 | pairs["right"].to_numpy(np.int64))
+SIDES = LEFT, RIGHT = 0, 1
+SIDE_NAMES = "left", "right"
 
 
-def among(pairs: pd.DataFrame, others: pd.DataFrame) -> NDArray[np.bool_]:
-    """Return which of `pairs` are in `others`."""
-    return keys(pairs).isin(keys(others))
+class Origin(IntEnum):
+    """Where a label comes from."""
+
+    KNOWN = 0
+    REVIEWED = 1
+    CONFIRMED = 2  # the Selector and the Matcher both accept it
+    FIRST_PASS = 3  # in a cascade, the compact models are sure of it
+    WINDOW = 4  # it is far down its record's candidates
+    RIVAL = 5  # it competes with a match
 
 
-def union(*frames: pd.DataFrame) -> pd.DataFrame:
-    """Return each pair once, as the first frame that holds it has it."""
-    pairs = pd.concat(frames, ignore_index=True)
-    return pairs[~keys(pairs).duplicated()].reset_index(drop=True)
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Each pair's rows in the two tables of a link. Within one table, the smaller row is the left one.
+
+    >>> pairs = Pairs.at([0, 0, 2], [5, 7, 5])
+    >>> pairs[pairs.isin(Pairs.at([2], [5]))].tuples()
+    [(2, 5)]
+    """
+
+    left: Rows
+    right: Rows
+
+    @staticmethod
+    def at(left: ArrayLike, right: ArrayLike) -> "Pairs":
+        return Pairs(np.asarray(left, np.int64), np.asarray(right, np.int64))
+
+    @classmethod
+    def columns(cls, pairs: Self) -> dict[str, Any]:
+        """Return those arrays of `pairs` that this type has."""
+        return {field.name: getattr(pairs, field.name) for field in fields(cls)}
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(**{field.name: np.zeros(0, _dtype(field.type)) for field in fields(cls)})
+
+    @classmethod
+    def concat(cls, *parts: Self) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+
+    @classmethod
+    def union(cls, *parts: Self) -> Self:
+        """Return each pair once, as the first part that holds it has it."""
+        pairs = cls.concat(*parts)
+        return pairs[~pairs.keys.duplicated()]
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame) -> Self:
+        return cls(**{field.name: frame[field.name].to_numpy(_dtype(field.type)) for field in fields(cls)})
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.columns(self), copy=False)
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    def __getitem__(self, chosen: NDArray[Any] | slice) -> Self:
+        return type(self)(**{name: values[chosen] for name, values in self.columns(self).items()})
+
+    @property
+    def ends(self) -> tuple[Rows, Rows]:
+        """The rows of each side."""
+        return self.left, self.right
+
+    @property
+    def keys(self) -> pd.Index:
+        """One integer for each pair."""
+        return pd.Index(self.left << 32 | self.right)
+
+    def tuples(self) -> list[tuple[int, int]]:
+        return list(zip(self.left.tolist(), self.right.tolist(), strict=True))
+
+    def isin(self, others: "Pairs") -> Flags:
+        return self.keys.isin(others.keys)
+
+    def without(self, others: "Pairs") -> Self:
+        return self[~self.isin(others)]
+
+    def shares_a_row_with(self, left: Rows, right: Rows) -> Flags:
+        return np.isin(self.left, left) | np.isin(self.right, right)
+
+    def look_up(self, source: "Pairs", values: NDArray[Any]) -> Floats:
+        """Return each pair's entry of `values`, which are aligned with `source`, or NaN if it is not there."""
+        return np.append(values.astype(float), np.nan)[source.keys.get_indexer(self.keys)]
+
+    def sample(self, count: int, seed: int) -> Self:
+        """Return that many at most, in random order."""
+        return self[np.random.RandomState(seed).permutation(len(self))[:count]]
 
 
-def without_rows(pairs: pd.DataFrame, rows: list[NDArray[np.int64]]) -> pd.DataFrame:
-    """Drop the pairs that hold any of these left rows or right rows."""
-    if not any(map(len, rows)):
-        return pairs
-    return pairs[~(pairs["left"].isin(rows[0]) | pairs["right"].isin(rows[1]))]
+AnyPairs = TypeVar("AnyPairs", bound=Pairs)
 
 
-def mirrored(pairs: pd.DataFrame) -> pd.DataFrame:
-    return pairs.assign(left=pairs["right"], right=pairs["left"])
+@dataclass(frozen=True, eq=False)
+class Candidates(Pairs):
+    """What the Blocker proposes."""
+
+    similarity: Floats
+    rank: Floats  # from 1, in the left record's list, or in either record's within one table; NaN if it was missed
+    grown: Flags  # only a list longer than K holds it, so it is scored but never trained on
+
+    @staticmethod
+    def unranked(pairs: Pairs, similarity: Floats) -> "Candidates":
+        return Candidates(*pairs.ends, similarity, np.full(len(pairs), np.nan), np.zeros(len(pairs), bool))
 
 
-def look_up(pairs: pd.DataFrame, source: pd.DataFrame, column: str) -> NDArray[np.float64]:
-    """Return the value that `source` has for each pair, or NaN."""
-    return pd.Series(source[column].to_numpy(np.float64), keys(source)).reindex(keys(pairs)).to_numpy(copy=True)
+AnyCandidates = TypeVar("AnyCandidates", bound=Candidates)
 
 
-def by_merit(owners: NDArray[np.int64], merit: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+@dataclass(frozen=True, eq=False)
+class Scored(Candidates):
+    matcher_logit: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence(Scored):
+    selector_logit: Floats  # NaN where the Selector did not read the pair
+
+    def combined(self, selector_weight: float) -> Floats:
+        """Return the weighted mean of the two log-odds, or the Matcher's where it is the only one."""
+        return self.matcher_logit + selector_weight * np.nan_to_num(self.selector_logit - self.matcher_logit)
+
+
+@dataclass(frozen=True, eq=False)
+class Scores(Evidence):
+    """Three probabilities, each after one more step. None of them heeds the user's labels."""
+
+    calibrated: Floats
+    before_judge: Floats
+    probability: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Contested(Scores):
+    """Scores beside those of each record's best other pair: by the Matcher's log-odds, and by `calibrated`."""
+
+    left_rival: Floats
+    right_rival: Floats
+    left_rival_chance: Floats
+    right_rival_chance: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Labels(Pairs):
+    is_match: Flags
+    origin: Origins
+
+    @staticmethod
+    def of(pairs: Pairs, is_match: bool | Flags, origin: Origin) -> "Labels":
+        return Labels(*pairs.ends, np.full(len(pairs), is_match, bool), np.full(len(pairs), origin, np.int8))
+
+    @property
+    def matches(self) -> Self:
+        return self[self.is_match]
+
+    @property
+    def is_known_match(self) -> Flags:
+        return self.is_match & (self.origin == Origin.KNOWN)
+
+
+@dataclass(frozen=True, eq=False)
+class Examples(Labels):
+    """What a role trains on."""
+
+    view: Rows  # the version of the tables in which each is shown
+
+
+@dataclass(frozen=True, eq=False)
+class Lists(Pairs):
+    """What the Selector reads: a left record and a few candidates. Within one table, a pair is in two lists."""
+
+    number: Rows  # of the list; its pairs are adjacent, and share `left` and `view`
+    view: Rows
+    similarity: Floats
+    matcher_logit: Floats
+    left_rival: Floats  # the best log-odds that the record on that side has with any other record
+    right_rival: Floats
+
+    def members(self) -> list[Rows]:
+        """Return the places of each list's pairs."""
+        return np.split(np.arange(len(self)), np.flatnonzero(np.diff(self.number)) + 1) if len(self) else []
+
+
+AnyLists = TypeVar("AnyLists", bound=Lists)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingLists(Lists, Labels):
+    held_out: Flags  # the list is for validation, which drives the reward weights
+
+
+def by_merit(owners: Rows, merit: Floats) -> tuple[Rows, Rows]:
     """Return the order that puts each owner's pairs together, best first, and their places, from 0, in that order."""
     order = np.lexsort([-merit, owners])
     return order, np.arange(len(order)) - owners[order].searchsorted(owners[order])
+
+
+def places_by_merit(owners: Rows, merit: Floats) -> Rows:
+    """Return each pair's place, from 0, among its owner's."""
+    order, places = by_merit(owners, merit)
+    unsorted = np.empty_like(places)
+    unsorted[order] = places
+    return unsorted
+
+
+def _dtype(annotation: Any) -> Any:
+    return {Rows: np.int64, Floats: np.float64, Flags: np.bool_, Origins: np.int8}[annotation]

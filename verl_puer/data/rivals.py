@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from verl_puer.data.pairs import SIDES, among
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import SIDES, Floats, Pairs, Rows
 
 NO_RIVAL = -99.0
 # With two matches a record, half of the known pairs would rank first. With one, only the ranking's errors lower that.
@@ -16,29 +15,36 @@ UNIQUE_SHARE = 0.65
 UNIQUE_RATIO = 0.75
 
 
-def best_rival(pairs: pd.DataFrame, field: pd.DataFrame, side: str) -> NDArray[np.float64]:
-    """Return the best `score` that each pair's record on `side` has in `field`, leaving out the pair itself."""
-    owners, scores, asked = field[side].to_numpy(), field["score"].to_numpy(), pairs[side].to_numpy()
-    best = best_scores(field, side, 1 + max(owners.max(initial=0), asked.max(initial=0)))
-    second = np.full(len(best), NO_RIVAL)
-    leaders = np.flatnonzero(scores == best[owners])
-    leaders = leaders[np.unique(owners[leaders], return_index=True)[1]]
-    np.maximum.at(second, np.delete(owners, leaders), np.delete(scores, leaders))
-    other, partner = SIDES[side == "left"], np.full(len(best), -1)
-    partner[owners[leaders]] = field[other].to_numpy()[leaders]
-    return np.where(partner[asked] == pairs[other].to_numpy(), second[asked], best[asked])
+class BestPartners:
+    """The two best scores of each record on one side."""
+
+    def __init__(self, owners: Rows, partners: Rows, scores: Floats) -> None:
+        # The last place stands for every record that has no pair.
+        self.best, self.second = np.full((2, owners.max(initial=0) + 2), NO_RIVAL)
+        np.maximum.at(self.best, owners, scores)
+        leaders = np.flatnonzero(scores == self.best[owners])
+        leaders = leaders[np.unique(owners[leaders], return_index=True)[1]]
+        np.maximum.at(self.second, np.delete(owners, leaders), np.delete(scores, leaders))
+        self.best_partner = np.full(len(self.best), -1)
+        self.best_partner[owners[leaders]] = partners[leaders]
+
+    def apart_from(self, owners: Rows, partners: Rows) -> Floats:
+        """Return each owner's best score with any record but that partner."""
+        owners = np.minimum(owners, len(self.best) - 1)
+        return np.where(self.best_partner[owners] == partners, self.second[owners], self.best[owners])
 
 
-def best_scores(field: pd.DataFrame, side: str, rows: int) -> NDArray[np.float64]:
-    """Return the best `score` of each of a table's rows."""
-    best = np.full(rows, NO_RIVAL)
-    np.maximum.at(best, field[side].to_numpy(), field["score"].to_numpy())
-    return best
+class Rivals:
+    """Finds any pair's best rivals among a link's scored `pairs`."""
 
+    def __init__(self, link: Link, pairs: Pairs, scores: Floats) -> None:
+        left, right = link.directed(Pairs(*pairs.ends)).ends
+        scores = np.resize(scores, len(left))
+        self.left, self.right = BestPartners(left, right, scores), BestPartners(right, left, scores)
 
-def with_rivals(pairs: pd.DataFrame, field: pd.DataFrame) -> pd.DataFrame:
-    """Add the columns `left_rival` and `right_rival`."""
-    return pairs.assign(**{f"{side}_rival": best_rival(pairs, field, side) for side in SIDES})
+    def of(self, pairs: Pairs) -> tuple[Floats, Floats]:
+        """Return the best rival's score on each side."""
+        return self.left.apart_from(pairs.left, pairs.right), self.right.apart_from(pairs.right, pairs.left)
 
 
 @dataclass(frozen=True)
@@ -49,11 +55,11 @@ class Cardinality:
     right: float
 
     @classmethod
-    def estimate(cls, scored: pd.DataFrame, known: pd.DataFrame) -> Self:
-        matches = scored[among(scored, known)]
-        leads = [matches["score"].to_numpy() - best_rival(matches, scored, side) for side in SIDES]
-        left, right = (float(np.heaviside(lead, 0.5).sum()) / len(known) for lead in leads)
-        return cls(left, right)
+    def estimate(cls, link: Link, pairs: Pairs, scores: Floats, known: Pairs) -> Self:
+        matches = link.directed(known)
+        own = link.oriented(matches).look_up(pairs, scores)
+        left, right = (np.nansum(np.heaviside(own - rival, 0.5)) for rival in Rivals(link, pairs, scores).of(matches))
+        return cls(float(left) / len(matches), float(right) / len(matches))
 
     @classmethod
     def named(cls, name: str) -> Self:
@@ -61,11 +67,11 @@ class Cardinality:
         right, left = (float(part == "one") for part in name.split("-to-"))
         return cls(left, right)
 
-    def share(self, side: str) -> float:
-        return self.left if side == "left" else self.right
+    def share(self, side: int) -> float:
+        return (self.left, self.right)[side]
 
     @property
-    def unique_sides(self) -> list[str]:
+    def unique_sides(self) -> list[int]:
         """The sides whose records mostly have one match at most."""
         needed = max(UNIQUE_SHARE, UNIQUE_RATIO * max(self.left, self.right))
         return [side for side in SIDES if self.share(side) >= needed]

@@ -1,22 +1,22 @@
 """Groups matched rows into entities, so that one weak link cannot chain two of them together."""
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+from collections.abc import Sequence
 
-from verl_puer.tables import View
+import numpy as np
+
+from verl_puer.data.pairs import Labels, Rows, Scores
 from verl_puer.features.copies import are_copies
-from verl_puer.data.pairs import among
+from verl_puer.inputs import Inputs
 
 # A lone row may join a group through half of its possible links, if one of them is this sure.
-STRONG = 0.9
+STRONG_LINK = 0.9
 
 
 class _Group:
     __slots__ = ("links", "members", "refused", "sizes")
 
-    def __init__(self, row: int, side: int) -> None:
-        self.members, self.sizes = [row], [1 - side, side]
+    def __init__(self, record: int, sizes: list[int]) -> None:
+        self.members, self.sizes = [record], sizes  # how many members each table has
         self.links: dict[_Group, int] = {}  # how many matches lead to each other group
         self.refused: set[_Group] = set()  # groups with which the user has named a non-match
 
@@ -34,42 +34,52 @@ class _Group:
                 self.refused.add(group)
 
 
-def cluster(view: View, matches: pd.DataFrame, labels: pd.DataFrame, neighbors: int) -> NDArray[np.int64]:
-    """Return a number for each left row and then, unless they are the same, for each right row.
+def cluster(inputs: Inputs, matches_by_link: Sequence[Scores], neighbors: int) -> Rows:
+    """Return a number for each record of the dataset, which the records of one entity share.
 
-    Links are taken from the surest down. Two groups merge if most of the pairs between them are matches, or if they
+    Matches are taken from the surest down. Two groups merge if most of the pairs between them are matches, or if they
     hold copies of one row. A known match always merges them, and a known non-match otherwise keeps them apart.
     """
-    offset = 0 if view.single else len(view.left)
-    links = view.once(matches).assign(known=lambda pairs: among(pairs, labels))
-    links["copy"] = view.single and are_copies(view, links, None)
-    links = links.sort_values(["known", "copy", "probability"], ascending=False, kind="stable")
+    dataset, by_link = inputs.dataset, list(zip(inputs.tasks, matches_by_link, strict=True))
+    matches = Scores.concat(*(dataset.records(task.link, pairs) for task, pairs in by_link))
+    labels = Labels.concat(*(dataset.records(task.link, task.labels) for task in inputs.tasks))
+    is_known = matches.isin(labels)
+    is_copy = np.concatenate(
+        [
+            are_copies(task.store, own) if task.link.within_one_table else np.zeros(len(own), bool)
+            for task, own in by_link
+        ]
+    )
+    linked_tables = {(dataset.place(link.left), dataset.place(link.right)) for link in dataset.links}
+    linked_tables |= {(right, left) for left, right in linked_tables}
+    table_of = np.repeat(np.arange(len(dataset.tables)), list(map(len, dataset.tables)))
     groups: dict[int, _Group] = {}
 
-    def ends(left: int, right: int) -> list[_Group]:
-        places = (left, 0), (right + offset, int(not view.single))
-        return [groups.get(row) or groups.setdefault(row, _Group(row, side)) for row, side in places]
+    def group_of(record: int) -> _Group:
+        if record not in groups:
+            groups[record] = _Group(record, [int(table == table_of[record]) for table in range(len(dataset.tables))])
+        return groups[record]
 
-    pairs = list(zip(links["left"].tolist(), links["right"].tolist(), strict=True))
-    for a, b in (ends(*pair) for pair in pairs):
+    pairs = matches.tuples()
+    for a, b in (map(group_of, pair) for pair in pairs):
         a.links[b] = b.links[a] = 1
-    for a, b in (ends(*pair) for pair in labels.loc[labels["label"] == 0, ["left", "right"]].to_numpy().tolist()):
+    for a, b in (map(group_of, pair) for pair in labels[~labels.is_match].tuples()):
         a.refused.add(b)
         b.refused.add(a)
 
-    details = (links[name].tolist() for name in ("known", "copy", "probability"))
-    for pair, known, copy, probability in zip(pairs, *details, strict=True):
-        small, large = sorted(ends(*pair), key=lambda group: len(group.members))
+    for at in np.lexsort([-matches.probability, ~is_copy, ~is_known]).tolist():
+        small, large = sorted(map(group_of, pairs[at]), key=lambda group: len(group.members))
         if small is large:
             continue
-        crossing = small.sizes[0] * large.sizes[int(not view.single)] + small.sizes[1] * large.sizes[0]
+        crossing = sum(small.sizes[one] * large.sizes[other] for one, other in linked_tables)
         # A row is compared with its K nearest only, so a large group cannot have every link.
-        possible = min(crossing, neighbors * len(small.members))
-        support = 2 * small.links[large] + (len(small.members) == 1 and probability >= STRONG)
-        if known or ((copy or support > possible) and large not in small.refused):
+        linked_share = small.links[large] / min(crossing, neighbors * len(small.members))
+        strong_singleton = len(small.members) == 1 and matches.probability[at] >= STRONG_LINK
+        supported = linked_share > 0.5 or (linked_share == 0.5 and strong_singleton)
+        if is_known[at] or ((is_copy[at] or supported) and large not in small.refused):
             large.absorb(small)
             groups.update(dict.fromkeys(small.members, large))
 
-    numbers = np.arange(offset + len(view.right))
+    numbers = np.arange(dataset.size)
     numbers[list(groups)] = [group.members[0] for group in groups.values()]
     return numbers

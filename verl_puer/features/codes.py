@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz import fuzz, process
 
-from verl_puer.roles import Floats, Rows
-from verl_puer.tables import Table, View
-from verl_puer.readers.alignment import Columns
 from verl_puer.data.formats import NUMBERS
-from verl_puer.features.text import squeeze, squeezed, texts
+from verl_puer.data.pairs import Floats, Pairs, Rows
+from verl_puer.data.table import Columns
+from verl_puer.features.store import FeatureStore, TableFeatures
+from verl_puer.features.text import squeeze
 
 MAX_CODES, MIN_LENGTH = 8, 4
+SURELY_A_CODE = 10  # characters; a longer one is no better evidence
+MIN_SIMILARITY = 50  # in percent
 _WITH_DIGIT = re.compile(r"(?<!\S)[^\s\d]*\d\S*")
 
 
@@ -30,17 +32,17 @@ class _Codes:
     starts: Rows
 
     @classmethod
-    def of(cls, table: Table, columns: Columns) -> Self:
+    def of(cls, table: TableFeatures, columns: Columns) -> Self:
         def find() -> Any:
-            worded = [texts(table, (name,)) for name in columns if table.format(name) not in NUMBERS]
+            worded = [table.text(name) for name in columns if table.table.formats[name] not in NUMBERS]
             found, starts = list[str](), [0]
-            for cells in zip([""] * len(table), *worded, strict=True):
+            for cells in zip([""] * len(table.table), *worded, strict=True):
                 tokens = map(squeeze, _WITH_DIGIT.findall(" ".join(cells)))
                 found += dict.fromkeys(islice((token for token in tokens if len(token) >= MIN_LENGTH), MAX_CODES))
                 starts.append(len(found))
             return cls(np.array(found, object), np.fromiter(map(len, found), np.int64), np.array(starts))
 
-        return table.remember(("codes", columns), find)
+        return table.cache.get_or_compute(("codes", columns), find)
 
     def spread(self, rows: Rows) -> tuple[Rows, Rows]:
         """Return, for each code of these rows, the place of its row in `rows`, and its own place."""
@@ -49,37 +51,39 @@ class _Codes:
         return owners, np.arange(len(owners)) + (self.starts[rows] - (np.cumsum(counts) - counts))[owners]
 
 
-def found_codes(view: View, rows: tuple[Rows, Rows], columns: tuple[Columns, Columns]) -> Iterator[tuple[str, Floats]]:
+def found_codes(store: FeatureStore, pairs: Pairs, columns: tuple[Columns, Columns]) -> Iterator[tuple[str, Floats]]:
     """Whether the codes of these columns appear anywhere in the other record."""
-    shares, longest = [], np.zeros(len(rows[0]))
-    for side, (table, other) in enumerate((view.tables, view.tables[::-1])):
+    rows, shares, longest = pairs.ends, [], np.zeros(len(pairs))
+    for side, (table, other) in enumerate((store.sides, store.sides[::-1])):
         codes = _Codes.of(table, columns[side])
-        pairs, places = codes.spread(rows[side])
-        records, lengths = squeezed(other, tuple(other.columns))[rows[1 - side][pairs]], codes.lengths[places]
+        owners, places = codes.spread(rows[side])
+        records, lengths = other.squeezed(other.all_columns)[rows[1 - side][owners]], codes.lengths[places]
         found = lengths * np.fromiter(map(operator.contains, records, codes.texts[places]), bool)
-        shares.append(np.bincount(pairs, found, len(longest)) / np.bincount(pairs, lengths, len(longest)))
-        np.maximum.at(longest, pairs, found.astype(float))
+        shares.append(np.bincount(owners, found, len(pairs)) / np.bincount(owners, lengths, len(pairs)))
+        np.maximum.at(longest, owners, found.astype(float))
     yield "left codes found", shares[0]
     yield "right codes found", shares[1]
     yield "either's codes found", np.fmax(*shares)
-    yield "longest code found", np.minimum(longest, 10)
+    yield "longest code found", np.minimum(longest, SURELY_A_CODE)
 
 
-def near_codes(view: View, rows: tuple[Rows, Rows]) -> Iterator[tuple[str, Floats]]:
+def near_codes(store: FeatureStore, pairs: Pairs) -> Iterator[tuple[str, Floats]]:
     """Codes that nearly agree: sibling products differ in just such a way."""
-    left, right = (_Codes.of(table, tuple(table.columns)) for table in view.tables)
-    pairs, left_places = left.spread(rows[0])
-    crossed, right_places = right.spread(rows[1][pairs])
-    pairs, a, b = pairs[crossed], left.texts[left_places[crossed]], right.texts[right_places]
+    left, right = (_Codes.of(table, table.all_columns) for table in store.sides)
+    # Every left code of a pair is crossed with every right code of it.
+    owners, left_places = left.spread(pairs.left)
+    left_code, right_places = right.spread(pairs.right[owners])
+    owners = owners[left_code]
+    right_code = owners * len(right.texts) + right_places
+    a, b = left.texts[left_places[left_code]], right.texts[right_places]
     # A code that both records hold is accounted for, and is near no other.
-    names = crossed, pairs * len(right.texts) + right_places
-    alone = ~np.any([np.isin(name, name[a == b]) for name in names], axis=0)
-    pairs, a, b = pairs[alone], a[alone], b[alone]
-    near, nested = np.zeros((2, len(rows[0])))
-    if len(pairs):
-        similarity = process.cpdist(a, b, scorer=fuzz.ratio, score_cutoff=50).astype(float) / 100
+    alone = ~np.isin(left_code, left_code[a == b]) & ~np.isin(right_code, right_code[a == b])
+    owners, a, b = owners[alone], a[alone], b[alone]
+    near, nested = np.zeros((2, len(pairs)))
+    if len(owners):
+        similarity = process.cpdist(a, b, scorer=fuzz.ratio, score_cutoff=MIN_SIMILARITY).astype(float) / 100
         inside = np.fromiter(map(operator.contains, a, b), bool) | np.fromiter(map(operator.contains, b, a), bool)
-        np.maximum.at(near, pairs, similarity * ~inside)
-        np.maximum.at(nested, pairs, similarity * inside)
+        np.maximum.at(near, owners, similarity * ~inside)
+        np.maximum.at(nested, owners, similarity * inside)
     yield "codes nearly equal", near
     yield "codes nested", nested

@@ -1,73 +1,69 @@
-"""Comparison features of pairs. A comparison with a blank is missing (NaN), never agreement."""
+"""The named comparisons of a pair's records, on which the compact models decide."""
 
 import operator
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from rapidfuzz import fuzz, process
 from scipy.sparse import csr_matrix
 
+from verl_puer.data.numbers import relative_difference
+from verl_puer.data.pairs import Floats, Pairs
+from verl_puer.data.table import Columns
 from verl_puer.features.codes import found_codes, near_codes
 from verl_puer.features.order import order_features
-from verl_puer.data.pairs import Floats
-from verl_puer.tables import View
-from verl_puer.readers.alignment import Alignment, Columns, main_columns
-from verl_puer.data.numbers import relative_difference
-from verl_puer.features.text import squeezed
-from verl_puer.features.vectors import CHUNK, Vocabulary, row_maxima, row_sums, scale_terms, term_matrix
+from verl_puer.features.store import Features, FeatureStore
+from verl_puer.features.vectors import CHUNK, Vocabulary, row_maxima, row_sums, scale_terms
 
-Features = Iterator[tuple[str, Floats]]
+Named = Iterator[tuple[str, Floats]]
 
 
-def compare(view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> pd.DataFrame:
-    """Return one row of features for each pair."""
-    chunks = (pairs.iloc[at : at + CHUNK] for at in range(0, len(pairs), CHUNK))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        parts = [dict(_features(view, chunk, vocabulary, alignment)) for chunk in chunks]
-    values = np.vstack([np.array(list(part.values()), np.float32).T for part in parts])
-    return pd.DataFrame(values, columns=pd.Index(parts[0], object), copy=False)
+def compare(store: FeatureStore, pairs: Pairs, vocabulary: Vocabulary) -> Features:
+    """Return every comparison of each pair."""
 
+    def compute(new: Pairs) -> Features:
+        chunks = (_Comparison(store, new[at : at + CHUNK], vocabulary) for at in range(0, len(new), CHUNK))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            parts = [Features.of(dict(chunk.features())) for chunk in chunks]
+        return Features(parts[0].names, np.vstack([part.values for part in parts]))
 
-def _features(view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> Features:
-    yield from _Comparison(view, pairs, vocabulary, alignment).features()
-    # Where columns tell the parts of a record apart, word order adds nothing.
-    if len(alignment) <= 1:
-        yield from _named("order", order_features(view, pairs, main_columns(view, alignment), vocabulary))
+    return store.for_pairs(("comparisons", vocabulary.digest), pairs, compute)
 
 
 class _Comparison:
-    def __init__(self, view: View, pairs: pd.DataFrame, vocabulary: Vocabulary, alignment: Alignment) -> None:
-        self.view, self.tables = view, view.tables
-        self.rows = pairs["left"].to_numpy(), pairs["right"].to_numpy()
-        self.main = main_columns(view, alignment)
-        self.alignment = alignment
-        self.whole = tuple(view.left.columns), tuple(view.right.columns)
-        self.vocabulary = vocabulary
+    def __init__(self, store: FeatureStore, pairs: Pairs, vocabulary: Vocabulary) -> None:
+        self.store, self.pairs, self.vocabulary = store, pairs, vocabulary
+        self.tables, self.rows, self.whole = store.sides, pairs.ends, store.link.all_columns
         self.taken: dict[tuple[int, Columns, str], csr_matrix] = {}
 
-    def features(self) -> Features:
+    def features(self) -> Named:
+        store, pairs, main = self.store, self.pairs, self.store.link.main_columns
         yield from _named("record", self.overlap(self.whole, "grams"), self.overlap(self.whole, "words"))
-        yield from _named(
-            "main", self.unexplained(self.main), self.numbers(self.main), found_codes(self.view, self.rows, self.main)
-        )
-        yield from _named("record", found_codes(self.view, self.rows, self.whole), near_codes(self.view, self.rows))
-        for left, right in self.alignment:
-            columns, field = ((left,), (right,)), f"{left!r}={right!r}"
-            yield from _named(field, self.spelling(columns))
-            values = self.tables[0].numbers(left), self.tables[1].numbers(right)
-            if values[0] is not None and values[1] is not None:
-                yield f"{field}: difference", relative_difference(values[0][self.rows[0]], values[1][self.rows[1]])
-            else:
-                parts = self.overlap(columns, "grams"), self.overlap(columns, "words"), self.found_anywhere(columns)
-                yield from _named(field, *parts)
+        yield from _named("main", self.unexplained(main), self.numbers(main), found_codes(store, pairs, main))
+        yield from _named("record", found_codes(store, pairs, self.whole), near_codes(store, pairs))
+        for left, right in store.link.alignment:
+            yield from _named(f"{left!r}={right!r}", self.field(left, right))
+        # Where columns tell the parts of a record apart, word order adds nothing.
+        if len(store.link.alignment) <= 1:
+            yield from _named("order", order_features(store, pairs, self.vocabulary))
+
+    def field(self, left: str, right: str) -> Named:
+        columns = (left,), (right,)
+        yield from self.spelling(columns)
+        left_numbers, right_numbers = self.store.left.numbers(left), self.store.right.numbers(right)
+        if left_numbers is not None and right_numbers is not None:
+            yield "difference", relative_difference(left_numbers[self.pairs.left], right_numbers[self.pairs.right])
+        else:
+            yield from self.overlap(columns, "grams")
+            yield from self.overlap(columns, "words")
+            yield from self.found_anywhere(columns)
 
     def terms(self, side: int, columns: Columns, kind: str) -> csr_matrix:
         if (key := (side, columns, kind)) not in self.taken:
-            self.taken[key] = term_matrix(self.tables[side], columns, kind)[self.rows[side]]
+            self.taken[key] = self.tables[side].terms(columns, kind)[self.rows[side]]
         return self.taken[key]
 
-    def overlap(self, columns: tuple[Columns, Columns], kind: str) -> Features:
+    def overlap(self, columns: tuple[Columns, Columns], kind: str) -> Named:
         """Cosine, and the share of each side's rarity that the other covers."""
         rarity = self.vocabulary.rarity[kind]
         left, right = (self.terms(side, columns[side], kind) for side in (0, 1))
@@ -82,18 +78,18 @@ class _Comparison:
         if kind == "words":
             yield "shared rarity", filled * np.log1p(shared)
 
-    def found_anywhere(self, columns: tuple[Columns, Columns]) -> Features:
+    def found_anywhere(self, columns: tuple[Columns, Columns]) -> Named:
         """The share of a cell that is somewhere in the other record, since sources file things differently."""
         rarity = self.vocabulary.rarity["grams"]
         for side, name in enumerate(("left", "right")):
             own = scale_terms(self.terms(side, columns[side], "grams"), rarity)
             other = self.terms(1 - side, self.whole[1 - side], "grams")
             yield f"{name} found", row_sums(own.multiply(other)) / row_sums(own)
-            cells = squeezed(self.tables[side], columns[side])[self.rows[side]]
-            records = squeezed(self.tables[1 - side], self.whole[1 - side])[self.rows[1 - side]]
+            cells = self.tables[side].squeezed(columns[side])[self.rows[side]]
+            records = self.tables[1 - side].squeezed(self.whole[1 - side])[self.rows[1 - side]]
             yield f"{name} found whole", np.where(cells != "", list(map(operator.contains, records, cells)), np.nan)
 
-    def unexplained(self, columns: tuple[Columns, Columns]) -> Features:
+    def unexplained(self, columns: tuple[Columns, Columns]) -> Named:
         """How rare the words are that the other record lacks."""
         for side, name in enumerate(("left", "right")):
             own = self.terms(side, columns[side], "words")
@@ -102,7 +98,7 @@ class _Comparison:
             yield f"{name} rarest alone", row_maxima(alone)
             yield f"{name} alone", np.log1p(row_sums(alone))
 
-    def numbers(self, columns: tuple[Columns, Columns]) -> Features:
+    def numbers(self, columns: tuple[Columns, Columns]) -> Named:
         """Versions, sizes and years that agree or conflict."""
         own = [self.terms(side, columns[side], "numbers") for side in (0, 1)]
         found = [own[side].multiply(self.terms(1 - side, self.whole[1 - side], "numbers")) for side in (0, 1)]
@@ -111,13 +107,13 @@ class _Comparison:
         yield "right numbers lacking", lacking[1]
         yield "numbers conflict", np.minimum(*lacking)
 
-    def spelling(self, columns: tuple[Columns, Columns]) -> Features:
+    def spelling(self, columns: tuple[Columns, Columns]) -> Named:
         """Edit similarity, which sees order and survives a typo in a short value."""
-        left, right = (squeezed(self.tables[side], columns[side])[self.rows[side]] for side in (0, 1))
+        left, right = (self.tables[side].squeezed(columns[side])[self.rows[side]] for side in (0, 1))
         filled = np.where((left != "") & (right != ""), 1, np.nan)
         yield "edit similarity", filled * process.cpdist(left, right, scorer=fuzz.ratio) / 100
         yield "equal", filled * (left == right)
 
 
-def _named(prefix: str, *groups: Features) -> Features:
+def _named(prefix: str, *groups: Named) -> Named:
     return ((f"{prefix}: {name}", values) for group in groups for name, values in group)

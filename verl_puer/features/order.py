@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_matrix
 
-from verl_puer.data.pairs import Floats
-from verl_puer.tables import Table, View
-from verl_puer.readers.alignment import Columns
-from verl_puer.features.text import squeeze, texts, words
-from verl_puer.features.vectors import TERMS, Vocabulary, hash_terms, row_dots, row_sums, term_matrix, unit_rows
+from verl_puer.data.pairs import Floats, Pairs
+from verl_puer.data.table import Columns
+from verl_puer.features.store import FeatureStore, TableFeatures
+from verl_puer.features.text import squeeze, words
+from verl_puer.features.vectors import TERMS, Vocabulary, hash_terms, row_dots, row_sums, unit_rows
 
 HEAD, TAIL, DECAY = 5, 4, 0.85
 # A token's weight, by its place and the line's length. A line starts with the name, and ends with boilerplate.
@@ -22,16 +21,14 @@ PLACES: dict[str, Callable[[int, int], float]] = {
 }
 
 
-def order_features(
-    view: View, pairs: pd.DataFrame, columns: tuple[Columns, Columns], vocabulary: Vocabulary
-) -> Iterator[tuple[str, Floats]]:
+def order_features(store: FeatureStore, pairs: Pairs, vocabulary: Vocabulary) -> Iterator[tuple[str, Floats]]:
     """Yield each feature's name and values."""
-    sides = list(zip((view.left, view.right), columns, (pairs["left"], pairs["right"]), strict=True))
+    sides = list(zip(store.sides, store.link.main_columns, pairs.ends, strict=True))
     for place, kind in ("early", "grams"), ("early", "words"), ("head", "grams"), ("head", "words"), ("tail", "words"):
         own = [vocabulary.weigh(_placed(table, names, place, kind)[rows], kind) for table, names, rows in sides]
         yield f"{place} {kind} cosine", row_dots(*own) / np.sqrt(row_dots(own[0], own[0]) * row_dots(own[1], own[1]))
         if place != "tail":
-            whole = [term_matrix(table, tuple(table.columns), kind)[rows] for table, _, rows in sides]
+            whole = [table.terms(table.all_columns, kind)[rows] for table, _, rows in sides]
             covered = [row_dots(own[side], whole[1 - side]) / row_sums(own[side]) for side in (0, 1)]
             yield f"{place} {kind} less covered", np.minimum(*covered)
             yield f"{place} {kind} more covered", np.maximum(*covered)
@@ -46,7 +43,7 @@ def order_features(
     yield "neighbours cosine", row_dots(*map(unit_rows, filled))
 
 
-def _placed(table: Table, columns: Columns, place: str, kind: str) -> csr_matrix:
+def _placed(table: TableFeatures, columns: Columns, place: str, kind: str) -> csr_matrix:
     """Return each row's terms, weighted by where they first count."""
 
     def weigh(line: str) -> dict[str, float]:
@@ -54,18 +51,20 @@ def _placed(table: Table, columns: Columns, place: str, kind: str) -> csr_matrix
         weighted = [(token, PLACES[place](at, len(tokens))) for at, token in enumerate(tokens)]
         return {term: float(weight) for token, weight in reversed(weighted) if weight for term in TERMS[kind](token)}
 
-    return table.remember(("placed", columns, place, kind), lambda: hash_terms(map(weigh, texts(table, columns))))
+    return table.cache.get_or_compute(
+        ("placed", columns, place, kind), lambda: hash_terms(map(weigh, table.lines(columns)))
+    )
 
 
-def _slots(table: Table, columns: Columns) -> tuple[csr_matrix, csr_matrix]:
+def _slots(table: TableFeatures, columns: Columns) -> tuple[csr_matrix, csr_matrix]:
     """Return each row's slots, such as "after max", and the same with the word that fills each."""
 
     def build() -> tuple[csr_matrix, csr_matrix]:
         rows = [
             [slot for a, b in pairwise(words(line)) for slot in ((f"after {a}", b), (f"before {b}", a))]
-            for line in texts(table, columns)
+            for line in table.lines(columns)
         ]
         slots = hash_terms({slot: 1.0 for slot, _ in row} for row in rows)
         return slots, hash_terms({f"{slot}: {word}": 1.0 for slot, word in row} for row in rows)
 
-    return table.remember(("slots", columns), build)
+    return table.cache.get_or_compute(("slots", columns), build)

@@ -15,8 +15,8 @@ from scipy.sparse import csr_matrix, vstack
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.utils import murmurhash3_32
 
-from verl_puer.tables import text
-from verl_puer.data.table import Table, View
+from verl_puer.data.pairs import Pairs
+from verl_puer.features import text
 
 # Terms are hashed, so that a record never seen in fitting needs no new columns.
 DIMENSIONS = 2**21
@@ -30,24 +30,23 @@ def hash_terms(rows: Iterable[dict[str, float]]) -> csr_matrix:
     return FeatureHasher(DIMENSIONS, alternate_sign=False, dtype=np.float32).transform(rows)
 
 
-def term_matrix(table: Table, columns: tuple[str, ...], kind: str) -> csr_matrix:
-    """Return which terms of one kind each row holds in these columns, as ones."""
+def terms_of(rows: list[str], kind: str) -> csr_matrix:
+    """Return which terms of one kind each row's text holds, as ones."""
+    chunks = [_split(rows[at : at + BUILD_CHUNK], kind) for at in range(0, len(rows), BUILD_CHUNK)]
+    return _as_ones(chunks[0] if len(chunks) == 1 else vstack(chunks, format="csr"))
 
-    def build() -> csr_matrix:
-        if len(columns) > 1:
-            # By halves, so that a wide table's terms are not copied once for each column.
-            parts = [term_matrix(table, (name,), kind) for name in columns]
-            while len(parts) > 1:
-                parts = [sum(parts[at + 1 : at + 2], parts[at]) for at in range(0, len(parts), 2)]
-            matrix = parts[0]
-        else:
-            rows = text.texts(table, columns)
-            chunks = [_split(rows[at : at + BUILD_CHUNK], kind) for at in range(0, len(rows), BUILD_CHUNK)]
-            matrix = chunks[0] if len(chunks) == 1 else vstack(chunks, format="csr")
-        matrix.data = _ones(1 << int(matrix.nnz).bit_length())[: matrix.nnz]
-        return matrix
 
-    return table.remember(("terms", columns, kind), build)
+def terms_in_any(parts: list[csr_matrix]) -> csr_matrix:
+    """Return which terms each row has in any of these matrices."""
+    # By halves, so that a wide table's terms are not copied once for each column.
+    while len(parts) > 1:
+        parts = [sum(parts[at + 1 : at + 2], parts[at]) for at in range(0, len(parts), 2)]
+    return _as_ones(parts[0])
+
+
+def _as_ones(matrix: csr_matrix) -> csr_matrix:
+    matrix.data = _ones(1 << int(matrix.nnz).bit_length())[: matrix.nnz]
+    return matrix
 
 
 @cache
@@ -109,9 +108,9 @@ def _by_row(reduce: np.ufunc, matrix: csr_matrix, values: NDArray[Any]) -> NDArr
     return result
 
 
-def pair_dots(left: csr_matrix, right: csr_matrix, pairs: pd.DataFrame) -> NDArray[np.float64]:
+def pair_dots(left: csr_matrix, right: csr_matrix, pairs: Pairs) -> NDArray[np.float64]:
     """Return the dot product of each pair's rows, a chunk at a time to bound memory."""
-    a, b = pairs["left"].to_numpy(), pairs["right"].to_numpy()
+    a, b = pairs.ends
     chunks = [row_dots(left[a[at : at + CHUNK]], right[b[at : at + CHUNK]]) for at in range(0, len(a), CHUNK)]
     return np.concatenate([np.zeros(0), *chunks])
 
@@ -124,18 +123,16 @@ class Vocabulary:
     size: int
 
     @classmethod
-    def fit(cls, view: View) -> "Vocabulary":
-        def count() -> "Vocabulary":
-            parts = []
-            for kind in TERMS:
-                records = np.zeros(DIMENSIONS, np.int64)
-                for table in view.tables:
-                    np.add.at(records, term_matrix(table, tuple(table.columns), kind).indices, 1)
-                terms = np.flatnonzero(records)
-                parts.append(pd.DataFrame({"kind": kind, "term": terms, "records": records[terms]}))
-            return cls(pd.concat(parts, ignore_index=True), len(view.left) + len(view.right))
-
-        return view.remember("vocabulary", count)
+    def count(cls, terms: dict[str, list[csr_matrix]], size: int) -> Self:
+        """Count the rows of each kind's term matrices."""
+        parts = []
+        for kind, matrices in terms.items():
+            records = np.zeros(DIMENSIONS, np.int64)
+            for matrix in matrices:
+                np.add.at(records, matrix.indices, 1)
+            seen = np.flatnonzero(records)
+            parts.append(pd.DataFrame({"kind": kind, "term": seen, "records": records[seen]}))
+        return cls(pd.concat(parts, ignore_index=True), size)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from verl_puer.data.pairs import Floats
 from verl_puer.llm.answers import AnswerCache, key
 from verl_puer.llm.engines import Completion, Engine, Label, Model, Prompt, Request
 from verl_puer.llm.engines.replicas import Replicas
 from verl_puer.llm.hub import locate
 from verl_puer.llm.tokens import Tokens
 from verl_puer.llm.trainer import Example, Trainer
-from verl_puer.roles import SCRATCH, Floats
+from verl_puer.roles import SCRATCH
 
 ADAPTER = "adapter"  # within a model folder
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from verl_puer.config.llm import LlmConfig
+from verl_puer.data.pairs import Floats
 from verl_puer.llm import grpo
 from verl_puer.llm.engines import Completion, Keep, Label, Model, Prompt, Request
 from verl_puer.llm.picks import format_picks
@@ -22,7 +23,6 @@ from verl_puer.plugin.rows import read_rows
 from verl_puer.prompts import Chat, ChatFitter, preface, prompt_ids, selector_chat
 from verl_puer.prompts.enrichment import format_values
 from verl_puer.reward import format_answer
-from verl_puer.data.pairs import Floats
 
 # Splits text about as finely as the tokenizers of Qwen and SmolLM2 do: digits alone, and long words in parts.
 _PIECE = re.compile(r" ?[A-Za-z]{1,7}|\d| ?[!-/:-@\[-`{-~]{1,2}|.", re.DOTALL)

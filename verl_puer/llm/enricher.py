@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
-
 from verl_puer.config.llm import EnrichmentConfig
+from verl_puer.data.dataset import Link
+from verl_puer.data.formats import TEXT
+from verl_puer.data.pairs import Pairs
+from verl_puer.data.table import Record, Table
 from verl_puer.llm.answers import AnswerCache
 from verl_puer.llm.backbone import Backbone
 from verl_puer.llm.engines import Model, Prompt, Request
 from verl_puer.llm.summaries import Summariser
 from verl_puer.llm.tokens import Tokens
 from verl_puer.prompts import enrichment as prompts
-from verl_puer.roles import SCRATCH, Pairs
-from verl_puer.tables import Record, Table, View
-from verl_puer.data.formats import TEXT
+from verl_puer.roles import SCRATCH
 
 STATE = "enricher.json"
 CACHE = "answers"
@@ -39,11 +39,10 @@ class LlmEnricher:
     seed: int
     settings: object
 
-    def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
-        """Choose the attributes, and fine-tune on the known matches. It always starts from the backbone."""
-        view, frame = examples.views[0], examples.frame
-        pairs = _pairs(frame.sample(min(len(frame), self.config.max_pairs), random_state=self.seed))
-        reader = _Reader(view, Summariser.fit(view, out), self.config.max_prompt_tokens)
+    def fit(self, link: Link, known: Pairs, out: Path) -> Path:
+        """Choose the attributes, and fine-tune on the known matches."""
+        pairs = _groups(known.sample(self.config.max_pairs, self.seed))
+        reader = _Reader(link, Summariser.fit(link, out), self.config.max_prompt_tokens)
         votes, attributes, lessons = Counter[str](), list(self.config.attributes), list[Lesson]()
         if self.config.fine_tune or not attributes:
             consult = partial(self._consult, pairs, reader, AnswerCache(out / SCRATCH / CACHE))
@@ -55,15 +54,15 @@ class LlmEnricher:
         (out / STATE).write_text(json.dumps({"attributes": attributes, "votes": votes, "lessons": len(lessons)}))
         return out
 
-    def predict(self, model: Path, items: Pairs) -> list[View]:
-        view, state = items.views[0], json.loads((model / STATE).read_text())
+    def predict(self, model: Path, link: Link, pairs: Pairs) -> list[Link]:
+        state = json.loads((model / STATE).read_text())
         if not (attributes := state["attributes"]):
-            return [view]
-        reader = _Reader(view, Summariser.load(model), self.config.max_prompt_tokens)
+            return [link]
+        reader = _Reader(link, Summariser.load(model), self.config.max_prompt_tokens)
         tuned = self.backbone.model(model if state["lessons"] else None)
-        found = self._impute(tuned, _pairs(items.frame), attributes, reader, AnswerCache(model / CACHE))
+        found = self._impute(tuned, _groups(link.directed(pairs)), attributes, reader, AnswerCache(model / CACHE))
         return [
-            View(_extend(view.left, 0, one, attributes), _extend(view.right, 1, one, attributes), view.single)
+            Link(_extend(link.left, 0, one, attributes), _extend(link.right, 1, one, attributes), link.alignment)
             for one in found
         ]
 
@@ -73,7 +72,7 @@ class LlmEnricher:
         """Ask the model as it comes for its votes, and then for the values to teach."""
         role, config = replace(self, backbone=backbone), self.config
         votes = Counter[str]() if config.attributes else role._vote(pairs, reader, cache)
-        attributes = list(config.attributes) or role._elect(votes, len(pairs), reader.view)
+        attributes = list(config.attributes) or role._elect(votes, len(pairs), reader.link)
         lessons = role._lessons(pairs, attributes, reader, cache) if attributes and config.fine_tune else []
         return votes, attributes, lessons
 
@@ -91,8 +90,8 @@ class LlmEnricher:
         self.backbone.usage["unparsable"] += ballots.count(None)
         return Counter(name for ballot in ballots for name in ballot or ())
 
-    def _elect(self, votes: Counter[str], voters: int, view: View) -> list[str]:
-        taken = {name.casefold().replace(" ", "_") for name in (*view.left.columns, *view.right.columns)}
+    def _elect(self, votes: Counter[str], voters: int, link: Link) -> list[str]:
+        taken = {name.casefold().replace(" ", "_") for name in (*link.left.columns, *link.right.columns)}
         needed = self.config.min_vote_share * voters
         elected = [name for name, count in votes.most_common() if count >= needed and name not in taken]
         return elected[: self.config.max_attributes]
@@ -155,13 +154,12 @@ class LlmEnricher:
 
 @dataclass(frozen=True)
 class _Reader:
-    view: View
+    link: Link
     summariser: Summariser
     budget: int
 
     def records(self, group: Group) -> list[Record]:
-        tables = self.view.left, self.view.right
-        return self.summariser.shorten([tables[side].record(row) for side, row in group], self.budget)
+        return self.summariser.shorten([self.link.tables[side].record(row) for side, row in group], self.budget)
 
 
 def proposal_tokens(config: EnrichmentConfig) -> int:
@@ -199,9 +197,8 @@ def consensus(answers: Sequence[Sequence[Record]], attributes: Sequence[str]) ->
     return [{name: majority(pooled, name) or majority(own, name) for name in attributes} for own in answers]
 
 
-def _pairs(frame: pd.DataFrame) -> list[Group]:
-    rows = dict.fromkeys(zip(frame["left"], frame["right"], strict=True))
-    return [((0, left), (1, right)) for left, right in rows]
+def _groups(pairs: Pairs) -> list[Group]:
+    return [((0, left), (1, right)) for left, right in dict.fromkeys(pairs.tuples())]
 
 
 def _extend(table: Table, side: int, values: Values, attributes: Sequence[str]) -> Table:
@@ -210,5 +207,4 @@ def _extend(table: Table, side: int, values: Values, attributes: Sequence[str]) 
         cells = enumerate(columns.get(name, [""] * len(table)))
         columns[name] = [cell or values.get((side, row), {}).get(name, "") for row, cell in cells]
     # An added column is text, so that it is read alike however few rows are enriched.
-    formats = {name: table.format(name) if name in table.columns else TEXT for name in columns}
-    return Table(table.ids, pd.DataFrame(columns), formats)
+    return replace(table, columns=columns, formats=dict.fromkeys(columns, TEXT) | table.formats)

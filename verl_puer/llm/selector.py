@@ -3,17 +3,20 @@
 import hashlib
 import json
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from verl_puer.config.grpo import GrpoConfig
 from verl_puer.config.llm import SelectorConfig
 from verl_puer.config.reward import RewardConfig
+from verl_puer.data.pairs import Flags, Floats, Lists, Rows, TrainingLists
+from verl_puer.data.table import Record
+from verl_puer.features.store import Views, records_in
 from verl_puer.llm.backbone import Backbone
 from verl_puer.llm.demonstrations import Demonstration, load_demonstrations, save_demonstrations
 from verl_puer.llm.engines import Model, Prompt, Request
@@ -25,13 +28,13 @@ from verl_puer.plugin.history import RewardState
 from verl_puer.prompts import record_text, selector_chat
 from verl_puer.prompts.selector import comparison
 from verl_puer.reward import Weights, format_answer, parse_answer
-from verl_puer.roles import SCRATCH, Floats, GrpoOutcome, Pairs
-from verl_puer.data.table import Record
+from verl_puer.roles import SCRATCH, GrpoOutcome
 
 WHOLE_MODEL = "model"  # where GRPO leaves it, beside the reward weights
 STATE = "selector.json"
 # Added to the votes for and against a candidate. A few unanimous samples would otherwise count as certainty.
 VOTE_SMOOTHING = 0.5
+VALIDATION_SHARE = 0.25  # of `max_lists`, as further lists
 MOST_WORDS_COMPARED = 3  # per candidate, in the reasoning that the cold start teaches
 
 logger = logging.getLogger(__name__)
@@ -39,7 +42,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _List:
-    rows: NDArray[np.intp]  # of the frame, in the order shown
+    rows: Rows  # the places of its pairs, in the order shown
     records: list[Record]  # the left record, then the candidates
 
 
@@ -66,22 +69,23 @@ class LlmSelector:
     settings: object
     rounds: int | None = None  # how many times it will be fitted, if that is known
 
-    def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
-        summariser, config = Summariser.fit(examples.views[0], out), self.config
+    def fit(self, views: Views, lists: TrainingLists, start_from: Path | None, out: Path) -> Path:
+        summariser, config = Summariser.fit(views[0].link, out), self.config
         state = _State(_State.load(start_from).round + 1, VOTE_SMOOTHING)
         (out / STATE).write_text(json.dumps(vars(state)))
         if config.fine_tune:
             final = config.cold_start_every_round or state.round == self.rounds
-            self._train(examples, summariser, None if config.cold_start_every_round else start_from, out, final)
+            start_from = None if config.cold_start_every_round else start_from
+            self._train(lists, self._shown(views, lists, summariser), start_from, out, final)
         elif config.demonstrations:
-            labels = examples.frame["label"].to_numpy() == 1
-            shown = self._sample(self._lists(examples, summariser), labels, config.demonstrations)
+            labels = lists.is_match
+            shown = self._sample(self._shown(views, lists, summariser), labels, config.demonstrations)
             save_demonstrations([Demonstration(one.records, self._answer(one, labels)) for one in shown], out)
         return out
 
-    def predict(self, model: Path, items: Pairs) -> Floats:
+    def predict(self, model: Path, views: Views, lists: Lists) -> Floats:
         """Return the smoothed share of readable answers that pick each candidate, or NaN if there is none."""
-        lists, prompter = self._lists(items, Summariser.load(model)), self._prompter(load_demonstrations(model))
+        shown, prompter = self._shown(views, lists, Summariser.load(model)), self._prompter(load_demonstrations(model))
         # A constraint could forbid the very tokens that spell `<think>` in training, so reasoning gets none.
         thinks = self.config.think_tokens > 0
         requests = [
@@ -93,11 +97,11 @@ class LlmSelector:
                 samples=self.config.samples,
                 seed=prompt.seed(self.seed),
             )
-            for one in lists
+            for one in shown
         ]
         parse = partial(parse_answer, strict=self.reward.strict) if thinks else parse_picks
-        shares, smoothing = np.full(len(items), np.nan), _State.load(model).smoothing
-        for one, completion in zip(lists, self.backbone.complete(self._model(model), requests), strict=True):
+        shares, smoothing = np.full(len(lists), np.nan), _State.load(model).smoothing
+        for one, completion in zip(shown, self.backbone.complete(self._model(model), requests), strict=True):
             answers = [parse(text, len(one.rows)) for text in completion.texts]
             self.backbone.usage["unparsable"] += answers.count(None)
             if readable := [picked for picked in answers if picked is not None]:
@@ -117,12 +121,11 @@ class LlmSelector:
     def _answer_tokens(self) -> int:
         return self.grpo.max_answer_tokens + self.config.think_tokens
 
-    def _train(self, examples: Pairs, summariser: Summariser, start_from: Path | None, out: Path, final: bool) -> None:
-        labels, held_out = examples.frame["label"].to_numpy() == 1, examples.frame["validation"].to_numpy(bool)
-        lists = self._lists(examples, summariser)
-        limit = self.config.max_lists
+    def _train(self, pairs: TrainingLists, lists: list[_List], start_from: Path | None, out: Path, final: bool) -> None:
+        labels, held_out, limit = pairs.is_match, pairs.held_out, self.config.max_lists
+        validation_limit = limit and math.ceil(limit * VALIDATION_SHARE)
         training = self._sample([one for one in lists if not held_out[one.rows[0]]], labels, limit)
-        validation = self._sample([one for one in lists if held_out[one.rows[0]]], labels, limit and -(-limit // 4))
+        validation = self._sample([one for one in lists if held_out[one.rows[0]]], labels, validation_limit)
         if start_from:
             start, weights = self._model(start_from).base, self.weights(start_from)
         else:
@@ -131,7 +134,7 @@ class LlmSelector:
         files = out / SCRATCH / "train.jsonl", out / SCRATCH / "validation.jsonl"
         # With very few known pairs nothing can be held out, and the weights then follow the training errors.
         for file, part in zip(files, (training, validation or training), strict=True):
-            self._write_lists(part, labels, examples.frame["similarity"].to_numpy(), file)
+            self._write_lists(part, labels, pairs.similarity, file)
         grpo = replace(self.grpo, max_answer_tokens=self._answer_tokens)
         result = self.reinforce(GrpoJob(start, *files, out, weights, self.reward, grpo, self.seed, final))
         self.backbone.usage.update(tokens_read=result.tokens_read, tokens_written=result.tokens_written)
@@ -145,13 +148,13 @@ class LlmSelector:
         render = partial(selector_chat, think=self.config.think_tokens > 0)
         return self.backbone.prompter(render, self.grpo.max_prompt_tokens, demonstrations)
 
-    def _cold_start(self, lists: Sequence[_List], labels: NDArray[np.bool_], out: Path) -> Path:
+    def _cold_start(self, lists: Sequence[_List], labels: Flags, out: Path) -> Path:
         prompt = self._prompter()
         lessons = [(prompt(one.records), self._answer(one, labels)) for one in lists]
         # verl trains a whole model, so the adapter is folded in.
         return self.backbone.trainer.merge(self.backbone.fine_tune(lessons, None, out), out / SCRATCH).absolute()
 
-    def _answer(self, shown: _List, labels: NDArray[np.bool_]) -> str:
+    def _answer(self, shown: _List, labels: Flags) -> str:
         """Return the right answer, after the longest comparison of the records that `think_tokens` has room for."""
         record, *candidates = shown.records
         thoughts = (comparison(record, candidates, words) for words in range(MOST_WORDS_COMPARED, -1, -1))
@@ -159,7 +162,7 @@ class LlmSelector:
         thought = next((text for text in thoughts if len(self.backbone.encode(text)) <= room), "") if room else ""
         return thought + format_answer(labels[shown.rows].tolist())
 
-    def _write_lists(self, lists: Sequence[_List], labels: NDArray[np.bool_], similarities: Floats, file: Path) -> None:
+    def _write_lists(self, lists: Sequence[_List], labels: Flags, similarities: Floats, file: Path) -> None:
         rows = (
             {
                 "record": one.records[0],
@@ -174,9 +177,9 @@ class LlmSelector:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
-    def _lists(self, pairs: Pairs, summariser: Summariser) -> list[_List]:
-        records, lists = pairs.records(), []
-        for rows in pairs.frame.groupby("list", sort=False).indices.values():
+    def _shown(self, views: Views, pairs: Lists, summariser: Summariser) -> list[_List]:
+        records, lists = records_in(views, pairs, pairs.view), []
+        for rows in pairs.members():
             left = records[rows[0]][0]
             # The best candidate comes first, which a model would learn. Hashing shuffles a list alike in any batch.
             salt = f"{self.seed} {record_text(left)}"
@@ -185,7 +188,7 @@ class LlmSelector:
             lists.append(_List(rows, summariser.shorten(shown, self.grpo.max_prompt_tokens)))
         return lists
 
-    def _sample(self, lists: Sequence[_List], labels: NDArray[np.bool_], limit: int | None) -> list[_List]:
+    def _sample(self, lists: Sequence[_List], labels: Flags, limit: int | None) -> list[_List]:
         holds_match = np.array([labels[one.rows].any() for one in lists], dtype=bool)
         return [lists[position] for position in balanced(holds_match, limit, self.seed)]
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from verl_puer.tables import Record, View
+from verl_puer.data.dataset import Link
+from verl_puer.data.table import Record
 
 FILE = "words.json"
 SAMPLED_RECORDS = 2500  # per table
@@ -26,11 +27,11 @@ class Summariser:
     _ranked: dict[str, list[tuple[int, str]]] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def fit(cls, view: View, out: Path) -> "Summariser":
+    def fit(cls, link: Link, out: Path) -> "Summariser":
         """Count words in a sample of both tables, and save the counts in the model folder `out`."""
         sample = [
             table.record(row)
-            for table in (view.left, view.right)
+            for table in link.tables
             for row in range(0, len(table), 1 + len(table) // SAMPLED_RECORDS)
         ]
         counts = Counter(

@@ -18,13 +18,13 @@ from typing import Any
 
 from filelock import FileLock
 
+from verl_puer.data.table import Record
 from verl_puer.errors import ConfigError
 from verl_puer.processes import in_own_process
 from verl_puer.prompts import Chat, prompt_ids, selector_chat
 from verl_puer.prompts.enrichment import enrichment_chat, format_values, proposal_chat
 from verl_puer.prompts.matcher import matcher_chat
 from verl_puer.reward import format_answer
-from verl_puer.data.table import Record
 
 STEPS = 300
 BATCH = 8

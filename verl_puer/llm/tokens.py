@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
+from verl_puer.data.table import Record
 from verl_puer.errors import ConfigError
 from verl_puer.llm.demonstrations import Demonstration
 from verl_puer.llm.engines import Label, Prompt
 from verl_puer.llm.hub import locate
 from verl_puer.prompts import CHAT_TEMPLATE_KWARGS, Chat, ChatFitter, prompt_ids
-from verl_puer.data.table import Record
 
 
 @cache

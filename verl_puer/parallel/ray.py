@@ -9,14 +9,12 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-import pandas as pd
-
 from verl_puer.config.core import RayConfig
+from verl_puer.data.pairs import Pairs
 from verl_puer.errors import ConfigError, StageError
+from verl_puer.features.store import FeatureStore
+from verl_puer.parallel.workers import HERE, Chunk, Result, Shared, Workers
 from verl_puer.plugin.local_ray import ray_environment
-from verl_puer.tables import View
-from verl_puer.data.pairs import SIDES
-from verl_puer.parallel.workers import HERE, Result, Shared, Workers
 
 # Chunks in flight, for each CPU of the cluster. More would only fill its memory.
 QUEUED = 2
@@ -42,8 +40,8 @@ class RayWorkers(Workers):
                 "The same command continues from here."
             ) from error
 
-    def pack(self, view: View, pairs: pd.DataFrame) -> tuple[View, pd.DataFrame]:
-        return view.gather(pairs[SIDES])
+    def pack(self, store: FeatureStore, pairs: Pairs) -> Chunk:
+        return store.gather(pairs)
 
 
 @contextmanager

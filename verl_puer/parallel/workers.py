@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
-from verl_puer.data.pairs import Floats
-from verl_puer.tables import View
+from verl_puer.data.pairs import Floats, Pairs
+from verl_puer.features.store import FeatureStore
 
 Shared = TypeVar("Shared")
 Result = TypeVar("Result")
+Chunk = tuple[FeatureStore, Pairs]
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,18 @@ class Workers:
         return [function(shared, chunk) for chunk in chunks]
 
     def over_pairs(
-        self,
-        function: Callable[[Shared, tuple[View, pd.DataFrame]], Floats],
-        shared: Shared,
-        view: View,
-        pairs: pd.DataFrame,
+        self, function: Callable[[Shared, Chunk], Floats], shared: Shared, store: FeatureStore, pairs: Pairs
     ) -> Floats:
         """Return a number for each pair."""
-        chunks = (self.pack(view, pairs.iloc[part]) for part in self.cut(len(pairs)))
+        chunks = (self.pack(store, Pairs(*pairs.ends)[part]) for part in self.cut(len(pairs)))
         return np.concatenate([np.zeros(0), *self.map(function, shared, chunks)])
 
     def cut(self, size: int) -> list[slice]:
         return [slice(at, at + self.chunk_size) for at in range(0, size, self.chunk_size)]
 
-    def pack(self, view: View, pairs: pd.DataFrame) -> tuple[View, pd.DataFrame]:
-        """Return what a worker needs for these pairs. Here that is the whole view, with all that it remembers."""
-        return view, pairs
+    def pack(self, store: FeatureStore, pairs: Pairs) -> Chunk:
+        """Return what a worker needs for these pairs. Here that is the whole store, with all that it has computed."""
+        return store, pairs
 
 
 HERE = Workers()

@@ -3,23 +3,26 @@
 import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
-from verl_puer.api.roles import build_roles, without_ablated
 from verl_puer.api.fit import fit
 from verl_puer.api.llm_roles import llm_roles
+from verl_puer.api.roles import build_roles, without_ablated
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.core import Config
+from verl_puer.data.pairs import Floats
+from verl_puer.features.store import Views
+from verl_puer.inputs import Inputs
+from verl_puer.llm.counting import CountingBackend, CountingTokenizer
 from verl_puer.llm.hub import is_reachable
 from verl_puer.llm.node import needs
 from verl_puer.llm.node.shapes import shape_of
 from verl_puer.llm.playing import playing_roles
-from verl_puer.llm.counting import CountingTokenizer, CountingBackend
 from verl_puer.llm.tokens import load_tokenizer
 from verl_puer.reward import Weights
-from verl_puer.roles import Floats, Matcher, Pairs, Roles, Selector
-from verl_puer.readers.load import Inputs
+from verl_puer.roles import Matcher, Roles, Selector
 
 # The word in the name of a stage that trains each role.
 ROLE_STAGES = {"enrichment": "enricher", "matcher": "matcher", "selector": "selector"}
@@ -72,15 +75,15 @@ class _Prompted:
     answering: Matcher | Selector
     settings: object = None
 
-    def fit(self, examples: Pairs, start_from: Path | None, out: Path) -> Path:
-        self.counted.fit(examples, start_from, out)
+    def fit(self, views: Views, examples: Any, start_from: Path | None, out: Path) -> Path:
+        self.counted.fit(views, examples, start_from, out)
         (out / "compact").mkdir()
-        self.answering.fit(examples, start_from and start_from / "compact", out / "compact")
+        self.answering.fit(views, examples, start_from and start_from / "compact", out / "compact")
         return out
 
-    def predict(self, model: Path, items: Pairs) -> Floats:
-        self.counted.predict(model, items)
-        return self.answering.predict(model / "compact", items)
+    def predict(self, model: Path, tables: Any, pairs: Any) -> Floats:
+        self.counted.predict(model, tables, pairs)
+        return self.answering.predict(model / "compact", tables, pairs)
 
     def weights(self, model: Path) -> Weights:
         return Weights()
@@ -94,11 +97,11 @@ def plan(inputs: Inputs, config: Config) -> Plan:
     commands: dict[str, list[str]] = defaultdict(list)
 
     def announce(stage: str) -> None:
-        rehearsal.commands = commands[stage]
+        backend.commands = commands[stage]
 
-    rehearsal = CountingBackend(config.llm, cache(_counter))
+    backend = CountingBackend(config.llm, cache(_counter))
     with tempfile.TemporaryDirectory(prefix="puer-") as folder:
-        stages, _ = fit(inputs, config, _stand_ins(inputs, config, rehearsal), Path(folder), announce)
+        stages, _ = fit(inputs, config, partial(_stand_ins, backend), Path(folder), announce)
         steps = [
             Step(
                 stage["name"],
@@ -112,18 +115,18 @@ def plan(inputs: Inputs, config: Config) -> Plan:
     return _with_models(steps, config)
 
 
-def _stand_ins(inputs: Inputs, config: Config, rehearsal: CountingBackend) -> Roles:
+def _stand_ins(backend: CountingBackend, config: Config) -> Roles:
     sparse = replace(config.blocker, encoder=None)
-    compact = build_roles(replace(config, roles="compact", blocker=sparse), inputs.alignment)
+    compact = build_roles(replace(config, roles="compact", blocker=sparse))
     if config.roles == "compact":
         return compact
     roles = llm_roles(
         config,
-        FusedBlocker(sparse, inputs.alignment, config.seed),
-        engine=rehearsal,
-        trainer=rehearsal,
-        reinforce=rehearsal.reinforce,
-        open_tokenizer=rehearsal.tokenizer,
+        FusedBlocker(sparse, config.seed),
+        engine=backend,
+        trainer=backend,
+        reinforce=backend.reinforce,
+        open_tokenizer=backend.tokenizer,
     )
     matcher, selector = _Prompted(roles.matcher, compact.matcher), _Prompted(roles.selector, compact.selector)
     return without_ablated(replace(roles, matcher=matcher, selector=selector), config)

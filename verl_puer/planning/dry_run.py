@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from verl_puer.api.fit import prepare
+from verl_puer.config.load import load_config
 from verl_puer.llm.node.choice import plan_ahead
 from verl_puer.planning.costs import plan
-from verl_puer.config.load import load_config
 from verl_puer.readers.sources import Source
 
 
-def dry_run(
+def describe_run(
     left: Source,
     right: Source | None,
     *,

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from verl_puer.api.fit import prepare, produce
-from verl_puer.llm.node.choice import plan_here
 from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
+from verl_puer.llm.node.choice import plan_here
 from verl_puer.llm.node.plan import local_roles
 from verl_puer.readers.sources import Source
 from verl_puer.store.folder import read_summary

@@ -9,15 +9,12 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_matrix, vstack
 
-from verl_puer.errors import ConfigError
-from verl_puer.data.pairs import SIDES
+from verl_puer.data.dataset import Alignment
 from verl_puer.data.numbers import relative_difference
-from verl_puer.data.table import View
-from verl_puer.features.vectors import DIMENSIONS, Vocabulary, row_sums, term_matrix, unit_rows
-
-# Pairs of (left column, right column), the most telling first.
-Alignment = tuple[tuple[str, str], ...]
-Columns = tuple[str, ...]
+from verl_puer.data.pairs import Pairs
+from verl_puer.errors import ConfigError
+from verl_puer.features.store import FeatureStore
+from verl_puer.features.vectors import DIMENSIONS, row_sums, unit_rows
 
 SAME_NAME_BONUS = 0.3
 MIN_AGREEMENT = 0.15
@@ -27,22 +24,21 @@ MAX_MATCHES, MAX_NUMBER_MATCHES = 1000, 50
 MAX_ALIGNED = 24
 
 
-def align(view: View, matches: pd.DataFrame, named: Sequence[str] | None = None) -> Alignment:
+def align(store: FeatureStore, matches: Pairs, named: Sequence[str] | None) -> Alignment:
     """Pair up columns as `named` ("left=right"), or by their names and how well their values agree in known matches."""
-    names, matches = [list(table.columns) for table in view.tables], matches.head(MAX_MATCHES)
-    vocabulary = Vocabulary.fit(view)
+    names, matches = [list(table.columns) for table in store.link.tables], matches[:MAX_MATCHES]
     lefts, rights = (
-        [vocabulary.weigh(term_matrix(table, (name,), "grams")[matches[side].to_numpy()], "grams") for name in own]
-        for table, side, own in zip(view.tables, SIDES, names, strict=True)
+        [store.vocabulary().weigh(table.terms((name,), "grams")[rows], "grams") for name in table.all_columns]
+        for table, rows in zip(store.sides, matches.ends, strict=True)
     )
     agreement = _agreement(lefts, rights)
     if named is not None:
         chosen = _parse(named, *names)
-    elif view.single:
+    elif store.link.within_one_table:
         chosen = [(at, at) for at in range(len(names[0]))]
     else:
         same_name = np.array([[a.casefold() == b.casefold() for b in names[1]] for a in names[0]])
-        chosen = _choose(np.maximum(agreement, _nearness(view, matches)) + SAME_NAME_BONUS * same_name)
+        chosen = _choose(np.maximum(agreement, _nearness(store, matches)) + SAME_NAME_BONUS * same_name)
 
     def telling(pair: tuple[int, int]) -> float:
         # A name is both agreed on and rare; a year is agreed on but common, and a description is rare but differs.
@@ -87,21 +83,14 @@ def _agreement(lefts: list[csr_matrix], rights: list[csr_matrix]) -> NDArray[np.
     return (columns[: len(lefts)] @ columns[len(lefts) :].T).toarray() / count
 
 
-def _nearness(view: View, matches: pd.DataFrame) -> NDArray[np.float64]:
+def _nearness(store: FeatureStore, matches: Pairs) -> NDArray[np.float64]:
     """Return how much more often two columns of numbers are close in matches than in other pairs."""
     numbers = []
-    for table, side in zip(view.tables, SIDES, strict=True):
-        rows, columns = matches[side].to_numpy()[:MAX_NUMBER_MATCHES], enumerate(map(table.numbers, table.columns))
+    for table, rows in zip(store.sides, matches[:MAX_NUMBER_MATCHES].ends, strict=True):
+        columns = enumerate(map(table.numbers, table.all_columns))
         numbers.append([(at, values[rows]) for at, values in columns if values is not None])
-    nearness = np.zeros((len(view.left.columns), len(view.right.columns)))
+    nearness = np.zeros((len(store.left.all_columns), len(store.right.all_columns)))
     for (a, left), (b, right) in product(*numbers):
         close = relative_difference(left[:, None], right[None, :]) < CLOSE
         nearness[a, b] = close.diagonal().mean() - close.mean()
     return nearness
-
-
-def main_columns(view: View, alignment: Alignment) -> tuple[Columns, Columns]:
-    """Return each side's most telling column, or all of its columns where none is aligned."""
-    if not alignment:
-        return tuple(view.left.columns), tuple(view.right.columns)
-    return (alignment[0][0],), (alignment[0][1],)

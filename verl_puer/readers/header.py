@@ -7,8 +7,8 @@ from typing import Self
 
 from verl_puer.errors import InputError
 from verl_puer.readers.columns import cleaned
-from verl_puer.readers.sheet import Sheet, check_size, filled
 from verl_puer.readers.shapes import SAMPLE_ROWS, column_shapes
+from verl_puer.readers.sheet import Sheet, check_size, filled
 
 MAX_HEADER_ROWS = 8
 # Fewer records than this say too little about their columns.

@@ -4,13 +4,13 @@ from itertools import product
 from statistics import fmean
 from typing import NamedTuple
 
+from verl_puer.data.table import plain_id
 from verl_puer.errors import InputError
+from verl_puer.features.text import grams, normalise
 from verl_puer.readers.columns import name_words
-from verl_puer.readers.sheet import Sheet
 from verl_puer.readers.pair_columns import ID_WORDS
 from verl_puer.readers.pair_list import PairList
-from verl_puer.data.table import plain_id
-from verl_puer.features.text import grams, normalise
+from verl_puer.readers.sheet import Sheet
 
 ROW_NUMBER = "(row number)"
 SETTINGS = "tables.left_id", "tables.right_id"

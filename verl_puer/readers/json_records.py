@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from verl_puer.errors import InputError
-from verl_puer.readers.sheet import Sheet, check_size, is_blank
 from verl_puer.readers.frames import cell_text, headed_sheet
+from verl_puer.readers.sheet import Sheet, check_size, is_blank
 
 FIX = "Write an array of objects, or one JSON object on each line."
 # Numbers stay as they were written, since an id may be one.

@@ -1,144 +1,124 @@
 """Turns the inputs of a run into its tables and labels."""
 
 import logging
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Literal
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 import pandas as pd
 
 from verl_puer.config.core import TablesConfig
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import SIDE_NAMES, AnyPairs, Labels, Pairs
+from verl_puer.data.table import Table
 from verl_puer.errors import ConfigError, InputError
-from verl_puer.readers.alignment import Alignment, align
+from verl_puer.features.store import FeatureStore, TableFeatures
+from verl_puer.inputs import AsRead, Inputs, Task
+from verl_puer.readers.alignment import align
 from verl_puer.readers.columns import cleaned, why_ignored
-from verl_puer.data.formulas import unescaped
-from verl_puer.data.pairs import no_pairs, union
-from verl_puer.readers.sheet import Sheet
 from verl_puer.readers.header import with_header
 from verl_puer.readers.ids import id_column, row_ids
 from verl_puer.readers.known import check_likeness, distinct_labels
 from verl_puer.readers.pair_columns import TableNames
 from verl_puer.readers.pair_list import PairList
-from verl_puer.readers.serial_dates import mixes_dates_and_days, serial_columns, with_dates
+from verl_puer.readers.serial_dates import serial_columns, with_dates
+from verl_puer.readers.sheet import Sheet
 from verl_puer.readers.sources import Source, read_sheet, stem_of
-from verl_puer.data.table import Table, View
-from verl_puer.features.text import fingerprints
 from verl_puer.readers.totals import without_totals
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """What a run sees. A deduplication has one entry in each list, and a match has two."""
-
-    view: View
-    given: pd.DataFrame  # the known pairs: left, right, label
-    alignment: Alignment
-    id_columns: list[str]
-    ignored: list[dict[str, str]]  # why, by column
-    originals: list[pd.DataFrame]  # every cell as read, in the table's order, indexed by its place in the file
-    stems: list[str]  # of the tables' files
-    notes: list[str]  # what the user should know of how the inputs were read
-    answers: pd.DataFrame = field(default_factory=lambda: no_pairs().assign(label=0))  # from a review
-
-    @cached_property
-    def known(self) -> pd.DataFrame:
-        """The known pairs that match."""
-        return self.given[self.given["label"] == 1]
-
-    @cached_property
-    def labels(self) -> pd.DataFrame:
-        """All that the user has said."""
-        return self.view.both_ways(union(self.given, self.answers))
-
-
 def load_inputs(left: Source, right: Source | None, known: Source, config: TablesConfig | None = None) -> Inputs:
-    """Read and check the inputs. With no `right`, the left table is to be deduplicated."""
-    config, single = config or TablesConfig(), right is None
+    """Read and check the inputs. With no `right`, the left table is linked to itself."""
+    config = config or TablesConfig()
     sources = {"table": left} if right is None else {"left table": left, "right table": right}
-    headers = config.left_header, config.right_header
-    sheets = [
-        read_table(source, role, config.encoding, line)
-        for (role, source), line in zip(sources.items(), headers, strict=False)
-    ]
+    lines = zip(sources.items(), (config.left_header, config.right_header), strict=False)
+    sheets = [read_table(source, role, config.encoding, line) for (role, source), line in lines]
     _check_names(sheets, config)
-    stems = list(map(stem_of, sources.values()))
-    pairs = PairList.read(known, "known pairs", _names(stems, [sheet.header for sheet in sheets]), config.encoding)
-    _warn(pairs.sheet)
-    chosen = config.left_id, config.right_id
-    columns = [id_column(sheet, chosen[at], pairs, (0, 1) if single else (at,)) for at, sheet in enumerate(sheets)]
-    parts = [_table(*each, config) for each in zip(sheets, columns, row_ids(sheets, columns, pairs), strict=True)]
-    tables, ignored, originals = map(list, zip(*parts, strict=True))
+    names = [TableNames(stem_of(source), sheet.header) for source, sheet in zip(sources.values(), sheets, strict=True)]
+    listed = PairList.read(known, "known pairs", [names[0], names[-1]], config.encoding)
+    _warn(listed.sheet.name, listed.sheet.notes)
 
-    as_read = View(tables[0], tables[-1], single)
-    pairs = pairs.settled(as_read)
-    matches = pairs.labelled(as_read).query("label == 1")
-    for side, table in enumerate(tables):
-        dated = [name for name, cells in table.columns.items() if mixes_dates_and_days(cells)]
-        dated = list(dict.fromkeys(dated + ([] if single else serial_columns(as_read, matches, side))))
-        for name in dated:
-            sheets[side] = sheets[side].noting(note := f"read the numbers in {name!r} as a spreadsheet's serial dates")
-            logger.warning("%s: %s.", sheets[side].name, note)
+    sides = [(0, 1)] if right is None else [(0,), (1,)]
+    id_columns = list(map(id_column, sheets, (config.left_id, config.right_id), [listed] * 2, sides))
+    ids = row_ids(sheets, id_columns, listed)
+    parts = [
+        _table(SIDE_NAMES[at], sheet, names[at].stem, id_columns[at], ids[at], config)
+        for at, sheet in enumerate(sheets)
+    ]
+    in_file_order = Link(parts[0][0], parts[-1][0])
+    listed = listed.settled(in_file_order)
+    labels = listed.labelled(in_file_order)
+
+    tables, as_read = [], {}
+    for side, (table, read) in enumerate(parts):
+        dated = serial_columns(in_file_order, labels.matches, side)
+        notes = [f"read the numbers in {name!r} as a spreadsheet's serial dates" for name in dated]
+        _warn(sheets[side].name, notes)
+        sheets[side], table = replace(sheets[side], notes=(*sheets[side].notes, *notes)), with_dates(table, dated)
         # Rows are ordered by their content, so that neither ids nor the file's order can reach a model.
-        table = with_dates(table, dated)
-        order = fingerprints(table).argsort(kind="stable")
-        tables[side], originals[side] = table.take(order.tolist()), originals[side].iloc[order]
+        order = TableFeatures(table).fingerprints().argsort(kind="stable")
+        tables.append(table.take(order.tolist()))
+        as_read[table.name] = replace(read, cells=read.cells.iloc[order])
 
-    view = View(tables[0], tables[-1], single)
-    labelled = pairs.labelled(view)
-    given = distinct_labels(labelled, view, pairs.sheet)
-    if config.check_known:
-        check_likeness(pairs, view.without_self(labelled.query("label == 1")), view)
-    logger.info("%s: %s.", pairs.sheet.name, taken := pairs.describe(labelled))
-    read = dict(zip([*sources, "known pairs"], [*sheets, pairs.sheet.noting(taken)], strict=True))
-    notes = [f"The {role}: {note}." for role, sheet in read.items() for note in sheet.notes]
-    alignment = align(view, given[given["label"] == 1], config.align)
-    return Inputs(view, given, alignment, columns, ignored, originals, stems, notes)
+    task = _task(Link(tables[0], tables[-1]), listed, config)
+    logger.info("%s: %s.", listed.sheet.name, taken := listed.describe(labels))
+    by_role = zip([*sources, "known pairs"], [*sheets, listed.sheet.noting(taken)], strict=True)
+    return Inputs(tables, as_read, [task], [f"The {role}: {note}." for role, sheet in by_role for note in sheet.notes])
 
 
 def read_table(
     source: Source, name: str, encoding: str | None = None, header: int | None = None, expected: Collection[str] = ()
 ) -> Sheet:
     """Return a table's header and its records. See `with_header` for the last two arguments."""
-    sheet = without_totals(with_header(unescaped(read_sheet(source, name, encoding)), header, expected))
+    sheet = without_totals(with_header(read_sheet(source, name, encoding).unescaped(), header, expected))
     if len(sheet.rows) < 2:
         raise InputError(f"{sheet.name} is empty: it has a header but no rows.")
-    _warn(sheet)
+    _warn(sheet.name, sheet.notes)
     return sheet
 
 
-def read_pairs(
-    source: Source,
-    name: str,
-    inputs: Inputs,
-    encoding: str | None = None,
-    labels: Literal["optional", "required", "ignored"] = "optional",
-) -> pd.DataFrame:
-    """Return a list of pairs of a run's rows, in its order."""
-    names = _names(inputs.stems, [list(original.columns) for original in inputs.originals])
-    listed = PairList.read(source, name, names, encoding).settled(inputs.view)
-    _warn(listed.sheet)
-    view = inputs.view
-    pairs = listed.locate(view) if labels == "ignored" else listed.labelled(view, required=labels == "required")
+def read_pairs(source: Source, inputs: Inputs, config: TablesConfig) -> Pairs:
+    """Return a list of pairs of a run's rows, in its order and as it writes them."""
+    listed = _pair_list(source, "pairs", inputs, config)
+    return _said(listed, listed.locate(inputs.task.link))
+
+
+def read_labelled(source: Source, inputs: Inputs, config: TablesConfig) -> Labels:
+    """Return a list of pairs that each have a label."""
+    link, listed = inputs.task.link, _pair_list(source, "labelled pairs", inputs, config)
+    return link.without_self_pairs(link.oriented(_said(listed, listed.labelled(link, required=True))))
+
+
+def read_gold(source: Source, inputs: Inputs, config: TablesConfig) -> Pairs:
+    """Return each true match of a gold list once."""
+    link, listed = inputs.task.link, _pair_list(source, "gold pairs", inputs, config)
+    return link.distinct(_said(listed, listed.labelled(link)).matches)
+
+
+def _pair_list(source: Source, name: str, inputs: Inputs, config: TablesConfig) -> PairList:
+    as_read = [inputs.as_read[table.name] for table in inputs.task.link.tables]
+    names = [TableNames(read.stem, list(read.cells.columns)) for read in as_read]
+    return PairList.read(source, name, names, config.encoding).settled(inputs.task.link)
+
+
+def _said(listed: PairList, pairs: AnyPairs) -> AnyPairs:
+    _warn(listed.sheet.name, listed.sheet.notes)
     logger.info("%s: %s.", listed.sheet.name, listed.describe(pairs))
     return pairs
 
 
-def read_gold(source: Source, inputs: Inputs, encoding: str | None = None) -> pd.DataFrame:
-    """Return each true match of a gold list once, as row positions."""
-    return inputs.view.once(union(read_pairs(source, "gold pairs", inputs, encoding).query("label == 1")))
+def _task(link: Link, listed: PairList, config: TablesConfig) -> Task:
+    store, given = FeatureStore(link), distinct_labels(link, listed)
+    if config.check_known:
+        check_likeness(store, listed)
+    aligned = replace(link, alignment=align(store, given.matches, config.align))
+    return Task(FeatureStore(aligned, store.sides), given)
 
 
-def _names(stems: list[str], headers: list[list[str]]) -> list[TableNames]:
-    """One table is on both sides, so that its names tell neither."""
-    return [TableNames(stems[at], headers[at]) for at in (0, -1)]
-
-
-def _warn(sheet: Sheet) -> None:
-    for note in sheet.notes:
-        logger.warning("%s: %s.", sheet.name, note)
+def _warn(name: str, notes: Iterable[str]) -> None:
+    for note in notes:
+        logger.warning("%s: %s.", name, note)
 
 
 def _check_names(sheets: list[Sheet], config: TablesConfig) -> None:
@@ -149,8 +129,8 @@ def _check_names(sheets: list[Sheet], config: TablesConfig) -> None:
 
 
 def _table(
-    sheet: Sheet, id_name: str, ids: list[str], config: TablesConfig
-) -> tuple[Table, dict[str, str], pd.DataFrame]:
+    name: str, sheet: Sheet, stem: str, id_name: str, ids: list[str], config: TablesConfig
+) -> tuple[Table, AsRead]:
     original = pd.DataFrame(sheet.rows[1:], columns=sheet.header, dtype=object)
     columns = {name: cleaned(original[name].tolist()) for name in original.columns if name != id_name}
     ignored = {name: why for name, cells in columns.items() if (why := why_ignored(name, cells, config))}
@@ -159,7 +139,7 @@ def _table(
         raise InputError(
             f"{sheet.name} has nothing to compare beside its ids.{causes} Add a column that tells rows apart."
         )
-    table = Table(ids, pd.DataFrame({name: columns[name] for name in columns if name not in ignored}, dtype=object))
+    table = Table.of(name, ids, {column: cells for column, cells in columns.items() if column not in ignored})
     if id_name not in original:
         original.insert(0, id_name, ids)
-    return table, ignored, original
+    return table, AsRead(stem, id_name, ignored, original)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from verl_puer.readers.columns import counts_up, name_words
-from verl_puer.readers.sheet import Sheet
 from verl_puer.readers.pair_labels import MAX_VERDICTS, is_index_name, is_label_name, label_of
+from verl_puer.readers.sheet import Sheet
 
 SIDE_WORDS = {"left": 0, "ltable": 0, "lhs": 0, "right": 1, "rtable": 1, "rhs": 1}
 # These tell the sides apart only if two names differ in nothing else, as `id_l` and `id_r` do.

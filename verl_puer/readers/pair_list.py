@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import pandas as pd
+import numpy as np
 
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import SIDE_NAMES, Labels, Origin, Pairs
+from verl_puer.data.table import plain_id
 from verl_puer.errors import InputError
-from verl_puer.data.formulas import unescaped
-from verl_puer.data.pairs import SIDES
-from verl_puer.readers.sheet import Sheet
 from verl_puer.readers.header import without_title
 from verl_puer.readers.pair_columns import TableNames, describes_a_record, id_columns
 from verl_puer.readers.pair_labels import ExtraColumn, label_column, label_of
 from verl_puer.readers.shapes import SAMPLE_ROWS, shape
+from verl_puer.readers.sheet import Sheet
 from verl_puer.readers.sources import Source, read_sheet
-from verl_puer.data.table import View, plain_id
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,11 @@ class PairList:
     tables: Sequence[TableNames]
     places: list[int]  # where the source has each column
 
+    @property
+    def first_pair(self) -> int:
+        """The row that the pairs start on. It is sure once the list is `settled`."""
+        return int(self.sheet.headed)
+
     @classmethod
     def read(cls, source: Source, name: str, tables: Sequence[TableNames], encoding: str | None = None) -> Self:
         sheet = without_title(read_sheet(source, name, encoding))
@@ -33,7 +38,7 @@ class PairList:
         if len(first) < 2:
             raise InputError(f"{sheet.name} has one column. It needs two: the left id, then the right id.")
         if first[:3] == ["left_id", "right_id", "probability"]:
-            sheet = unescaped(sheet)
+            sheet = sheet.unescaped()
         named = sheet.headed or not _starts_with_a_pair(sheet)
         ids = id_columns(sheet, tables, named=named)
         places = [*ids, *(at for at in range(len(first)) if at not in ids)]
@@ -51,85 +56,88 @@ class PairList:
         left, right, *rest = self.places
         return replace(self, sheet=replace(self.sheet, rows=rows), places=[right, left, *rest])
 
-    def settled(self, view: View) -> Self:
-        """Names can mislead. If they put the right id first, but the ids fit only in the file's order, that counts."""
-        by_name = self.places[0] > self.places[1]
-        return self.swapped() if by_name and not self.fits(view) and self.swapped().fits(view) else self
+    def settled(self, link: Link) -> Self:
+        """Settle by the tables' ids whether the first row is a header, and which id is the left one."""
+        pairs = self._with_header_settled(link)
+        # Names can mislead. If they put the right id first, but the ids fit only in the file's order, that counts.
+        if self.places[0] > self.places[1] and not pairs.fits(link):
+            in_order = self.swapped()._with_header_settled(link)
+            return in_order if in_order.fits(link) else pairs
+        return pairs
 
-    def fits(self, view: View) -> bool:
-        """Tell whether there are pairs, and every id is in its table."""
-        rows = self._rows(view)
-        return bool(rows) and all(None not in pair for pair in rows.values())
+    def fits(self, link: Link) -> bool:
+        """Tell whether every id is in its table."""
+        return all(None not in pair for pair in self._rows(link)[self.first_pair :])
 
-    def locate(self, view: View) -> pd.DataFrame:
-        """Return the pairs in their order, as row positions `left` and `right`, indexed by their row in the sheet."""
-        pairs = self._rows(view)
+    def locate(self, link: Link) -> Pairs:
+        """Return the pairs in their order, and as they were written."""
+        pairs = self._rows(link)[self.first_pair :]
         if not pairs:
             raise InputError(f"{self.sheet.name} holds no pairs. List one per line: the left id, then the right id.")
-        for at, pair in pairs.items():
+        for at, pair in enumerate(pairs, self.first_pair):
             if None in pair:
-                raise self._missing(view, at, pair.index(None))
-        return pd.DataFrame(list(pairs.values()), columns=SIDES, index=list(pairs))
+                raise self._missing(link, at, pair.index(None))
+        return Pairs(*np.array(pairs, np.int64).T)
 
-    def labelled(self, view: View, *, required: bool = False) -> pd.DataFrame:
-        """Return the located pairs with their `label`, which is 1 where the sheet has no label column."""
-        pairs = self.locate(view)
-        column = label_column(self._extra_columns(pairs), self.sheet.name)
+    def labelled(self, link: Link, *, required: bool = False) -> Labels:
+        """Return the located pairs with their labels. Where the sheet has none, every pair is a match."""
+        pairs, column = self.locate(link), label_column(self._extra_columns(), self.sheet.name)
         if column is None and required:
             raise InputError(f"{self.sheet.name} has no labels. Add a third column `label`, with 1 or 0 for each pair.")
         if column is None:
-            return pairs.assign(label=1)
-        for at, cell in zip(pairs.index, column.cells, strict=True):
+            return Labels.of(pairs, True, Origin.KNOWN)
+        for at, cell in enumerate(column.cells, self.first_pair):
             if label_of(cell) is None:
                 raise InputError(
                     f"{self.sheet.name}, {self.sheet.place(at)}: the label {cell!r} is unclear, in {column.shown}. "
                     "Write 1 for a match and 0 for a non-match."
                 )
-        return pairs.assign(label=list(map(label_of, column.cells)))
+        return Labels.of(pairs, np.array(list(map(label_of, column.cells)), bool), Origin.KNOWN)
 
-    def describe(self, pairs: pd.DataFrame) -> str:
+    def describe(self, pairs: Pairs) -> str:
         """Say what was taken from which column. `pairs` are those of `locate` or of `labelled`."""
-        left, right, *_ = self._names(pairs)
-        extra = self._extra_columns(pairs)
-        column = label_column(extra, self.sheet.name) if "label" in pairs else None
+        left, right, *_ = self._names()
+        extra = self._extra_columns()
+        column = label_column(extra, self.sheet.name) if isinstance(pairs, Labels) else None
         parts = [f"{len(pairs):,} pairs, with the left id in {left} and the right id in {right}"]
-        if column:
-            matches = pairs["label"].sum()
-            parts.append(f"by {column.shown}, {matches:,} match and {len(pairs) - matches:,} do not")
-        elif "label" in pairs:
-            parts.append("all are taken as matches")
+        if isinstance(pairs, Labels):
+            counts = f"{len(pairs.matches):,} match and {len(pairs) - len(pairs.matches):,} do not"
+            parts.append(f"by {column.shown}, {counts}" if column else "all are taken as matches")
         if unused := [other.shown for other in extra if other is not column]:
             parts.append(f"not used: {', '.join(unused)}")
         return "; ".join(parts)
 
-    def _extra_columns(self, pairs: pd.DataFrame) -> list[ExtraColumn]:
-        header, shown, columns = self.sheet.rows[0], self._names(pairs), []
+    def _extra_columns(self) -> list[ExtraColumn]:
+        header, shown, columns = self.sheet.rows[0], self._names(), []
         for at in range(2, len(header)):
             of_matches_csv = header[at] == "probability" and "source" in header
             is_data = of_matches_csv or describes_a_record(header[at], self.tables)
-            cells = [self.sheet.rows[row][at] for row in pairs.index]
-            columns.append(ExtraColumn(None if 0 in pairs.index else header[at], shown[at], cells, is_data=is_data))
+            cells = [row[at] for row in self.sheet.rows[self.first_pair :]]
+            columns.append(ExtraColumn(header[at] if self.sheet.headed else None, shown[at], cells, is_data=is_data))
         return columns
 
-    def _names(self, pairs: pd.DataFrame) -> list[str]:
+    def _names(self) -> list[str]:
         """Return what a message calls each column."""
-        columns, named = zip(self.sheet.rows[0], self.places, strict=True), 0 not in pairs.index
+        columns, named = zip(self.sheet.rows[0], self.places, strict=True), self.sheet.headed
         return [repr(name) if named and name else f"column {place + 1}" for name, place in columns]
 
-    def _rows(self, view: View) -> dict[int, tuple[int | None, int | None]]:
-        pairs = {at: (view.left.row_of(row[0]), view.right.row_of(row[1])) for at, row in enumerate(self.sheet.rows)}
-        if self.sheet.headed or (pairs[0] == (None, None) and (len(pairs) == 1 or not _starts_with_a_pair(self.sheet))):
-            del pairs[0]
-        return pairs
+    def _rows(self, link: Link) -> list[tuple[int | None, int | None]]:
+        return [(link.left.row_of(row[0]), link.right.row_of(row[1])) for row in self.sheet.rows]
 
-    def _missing(self, view: View, at: int, side: int) -> InputError:
+    def _with_header_settled(self, link: Link) -> Self:
+        first, *below = self.sheet.rows
+        has_no_id = link.left.row_of(first[0]) is None and link.right.row_of(first[1]) is None
+        headed = self.sheet.headed or (has_no_id and not (below and _starts_with_a_pair(self.sheet)))
+        return replace(self, sheet=replace(self.sheet, headed=headed))
+
+    def _missing(self, link: Link, at: int, side: int) -> InputError:
         id_, fix = self.sheet.rows[at][side].strip(), "Correct or drop it."
         unpadded = plain_id(id_).lstrip("0")
-        if self.swapped().fits(view):
+        if self.swapped().fits(link):
             fix = "The two columns look swapped: the left id comes first."
-        elif id_ and (padded := [own for own in view.tables[side].ids if plain_id(own).lstrip("0") == unpadded]):
+        elif id_ and (padded := [own for own in link.tables[side].ids if plain_id(own).lstrip("0") == unpadded]):
             fix = f"It has {padded[0]!r}, so leading zeros were lost. Save the ids as text."
-        table = "the table" if view.single else f"the {SIDES[side]} table"
+        table = "the table" if link.within_one_table else f"the {SIDE_NAMES[side]} table"
         return InputError(f"{self.sheet.name}, {self.sheet.place(at)}: the id {id_!r} is not in {table}. {fix}")
 
 

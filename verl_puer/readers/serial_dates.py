@@ -1,16 +1,14 @@
 """A spreadsheet keeps a date as a count of days, which shows when the cell loses its format: 35532 is 1997-04-12."""
 
 import re
-from dataclasses import replace
 from datetime import date, timedelta
 from itertools import product
 
-import pandas as pd
-
+from verl_puer.data.dataset import Link
 from verl_puer.data.dates import read_date
 from verl_puer.data.formats import DATES, MIN_SHARE, NUMBERS, detect, values
-from verl_puer.data.pairs import SIDES
-from verl_puer.data.table import Table, View
+from verl_puer.data.pairs import Pairs
+from verl_puer.data.table import Table
 
 DAY_ZERO = date(1899, 12, 30)
 YEARS = range(1000, 2100)
@@ -42,7 +40,7 @@ def as_days(cells: list[str]) -> list[str]:
     ]
 
 
-def mixes_dates_and_days(cells: list[str]) -> bool:
+def _mixes_dates_and_days(cells: list[str]) -> bool:
     """Tell whether a column is of dates, some of which have become serial days."""
     sample = list(filter(None, cells[:: 1 + len(cells) // SAMPLE_CELLS]))
     days = sum(bool(_SERIAL.fullmatch(cell)) and len(cell) >= 5 for cell in sample)
@@ -50,16 +48,14 @@ def mixes_dates_and_days(cells: list[str]) -> bool:
     return dates > 0 and days + dates >= MIN_SHARE * len(sample)
 
 
-def serial_columns(view: View, matches: pd.DataFrame, side: int) -> list[str]:
-    """Return the columns of numbers on one side that, as serial days, give the other side's dates in the matches."""
-    table, other = view.tables[side], view.tables[1 - side]
-    own_rows, other_rows = (matches[SIDES[at]].head(SAMPLE_MATCHES).tolist() for at in (side, 1 - side))
-    dated = [other.values(name) for name in other.columns if other.format(name) in DATES]
-    numeric = [name for name in table.columns if table.format(name) in NUMBERS]
-    found = []
+def serial_columns(link: Link, matches: Pairs, side: int) -> list[str]:
+    """Return one side's columns that mix dates with serial days, or whose days give the other side's dates."""
+    table, other = (link.tables[at].take(matches[:SAMPLE_MATCHES].ends[at].tolist()) for at in (side, 1 - side))
+    dated = [values(other.columns[name], format_) for name, format_ in other.formats.items() if format_ in DATES]
+    numeric = [name for name, format_ in table.formats.items() if format_ in NUMBERS]
+    found = [name for name, cells in link.tables[side].columns.items() if _mixes_dates_and_days(cells)]
     for name, dates in product(numeric, dated):
-        own = as_dates([table.columns[name][row] for row in own_rows])
-        agreed = [cell == dates[row] for cell, row in zip(own, other_rows, strict=True) if cell and dates[row]]
+        agreed = [cell == day for cell, day in zip(as_dates(table.columns[name]), dates, strict=True) if cell and day]
         if agreed and sum(agreed) >= MIN_AGREEMENT * len(agreed):
             found.append(name)
     return list(dict.fromkeys(found))
@@ -69,5 +65,4 @@ def with_dates(table: Table, names: list[str]) -> Table:
     """Return the table with these columns' serial days written as dates."""
     if not names:
         return table
-    fields = pd.DataFrame(table.columns | {name: as_dates(table.columns[name]) for name in names}, dtype=object)
-    return replace(table, fields=fields, formats={})
+    return Table.of(table.name, table.ids, table.columns | {name: as_dates(table.columns[name]) for name in names})

@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
-from verl_puer.readers.columns import cleaned
 from verl_puer.data.numbers import read_number
+from verl_puer.readers.columns import cleaned
 
 SAMPLE_ROWS = 200
-COMPARED_CHARACTERS = 200
+SHAPE_CHARACTERS = 200
 MOST = 0.8
 MIN_CODE_LENGTH = 8
 COLUMN_WORDS = frozenset(
@@ -60,7 +60,7 @@ def column_shapes(rows: list[list[str]], width: int) -> list[ColumnShape]:
 
 def shape(cell: str) -> str:
     """Return what a cell has in common with others of its kind: `L12` and `L47` are both `L99`."""
-    cell = cell.strip()[:COMPARED_CHARACTERS]
+    cell = cell.strip()[:SHAPE_CHARACTERS]
     if " " not in cell and ("@" in cell[1:] or "://" in cell):
         return "an address on the internet"
     if " " not in cell and len(cell) >= MIN_CODE_LENGTH and len(_DIGIT.findall(cell)) > 4:
@@ -77,4 +77,4 @@ def is_number(cell: str) -> bool:
 
 
 def _words(cell: str) -> list[str]:
-    return _WORD.findall(cell[:COMPARED_CHARACTERS].lower())
+    return _WORD.findall(cell[:SHAPE_CHARACTERS].lower())

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
+from verl_puer.data.formulas import unescaped
 from verl_puer.errors import InputError
 
 MAX_CELL_CHARACTERS = 10_000_000
@@ -55,6 +56,10 @@ class Sheet:
         others = f" and {len(dropped) - 1} more" if len(dropped) > 1 else ""
         sheet = self.noting(f"skipped {self.quote(min(dropped))}{others} as {kind}")
         return replace(sheet, rows=[self.rows[at] for at in kept], numbers=[self.numbers[at] for at in kept])
+
+    def unescaped(self) -> Self:
+        """Take away the apostrophes that keep a CSV file's formulas from running."""
+        return replace(self, rows=unescaped(self.rows)) if self.delimiter else self
 
     def squared(self) -> Self:
         """Give every row the width of the first."""

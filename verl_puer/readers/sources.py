@@ -14,9 +14,9 @@ from verl_puer.errors import InputError
 from verl_puer.readers.compressed import unpack
 from verl_puer.readers.delimited import read_delimited
 from verl_puer.readers.encoding import decode
-from verl_puer.readers.sheet import Sheet, check_size
-from verl_puer.readers.json_records import read_json
 from verl_puer.readers.frames import read_frame
+from verl_puer.readers.json_records import read_json
+from verl_puer.readers.sheet import Sheet, check_size
 from verl_puer.readers.workbooks import read_workbook
 
 

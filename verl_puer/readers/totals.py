@@ -3,10 +3,10 @@
 import re
 from math import fsum, isclose
 
-from verl_puer.readers.columns import cleaned
 from verl_puer.data.formats import NUMBERS, detect, values
-from verl_puer.readers.sheet import Sheet
+from verl_puer.readers.columns import cleaned
 from verl_puer.readers.shapes import ColumnShape, column_shapes, has_digit, is_number
+from verl_puer.readers.sheet import Sheet
 
 MIN_RECORDS = 3
 MAX_FOOTER_ROWS = 5

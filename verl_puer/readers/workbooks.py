@@ -9,8 +9,8 @@ from dataclasses import replace
 from python_calamine import CalamineError, CalamineSheet, SheetTypeEnum, SheetVisibleEnum, load_workbook
 
 from verl_puer.errors import InputError
-from verl_puer.readers.sheet import Sheet, check_expanded, check_size, filled, is_blank
 from verl_puer.readers.frames import cell_text
+from verl_puer.readers.sheet import Sheet, check_expanded, check_size, filled, is_blank
 
 _ZEROS_FORMAT = re.compile(rb'formatCode="00+"')
 

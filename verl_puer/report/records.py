@@ -3,28 +3,29 @@
 from collections.abc import Iterable
 from typing import Any
 
+from verl_puer.data.dataset import Link
+from verl_puer.data.table import Table
 from verl_puer.errors import InputError
-from verl_puer.tables import Table, View
-from verl_puer.readers.load import Inputs
 
 
-def layout(inputs: Inputs) -> list[dict[str, list[str]]]:
+def layout(link: Link) -> list[dict[str, list[str]]]:
     """Return the lines of a card: the columns of each side that are shown together."""
     lines: list[dict[str, list[str]]] = []
-    for left, right in inputs.alignment:
+    for left, right in link.alignment:
         line = next((line for line in lines if left in line["left"] or right in line["right"]), None)
         if line is None:
             line = {"left": [], "right": []}
             lines.append(line)
-        line["left"] += [left] * (left not in line["left"])
-        line["right"] += [right] * (right not in line["right"])
-    for side, table in zip(("left", "right"), inputs.view.tables, strict=True):
+        for side, name in ("left", left), ("right", right):
+            if name not in line[side]:
+                line[side].append(name)
+    for side, table in zip(("left", "right"), link.tables, strict=True):
         shown = {name for line in lines for name in line[side]}
         lines += [{"left": [], "right": [], side: [name]} for name in table.columns if name not in shown]
     return lines
 
 
-def cards(view: View, pairs: Iterable[dict[str, Any]], characters: int = 2000) -> list[dict[str, Any]]:
+def cards(link: Link, pairs: Iterable[dict[str, Any]], characters: int = 2000) -> list[dict[str, Any]]:
     """Add both records, as `left` and `right`, to pairs that have a `left_id` and a `right_id`."""
 
     def record(table: Table, id_: str) -> list[list[str]]:
@@ -34,6 +35,6 @@ def cards(view: View, pairs: Iterable[dict[str, Any]], characters: int = 2000) -
         return [[name, cell[:characters] + "…" * (len(cell) > characters)] for name, cell in cells]
 
     return [
-        pair | {"left": record(view.left, pair["left_id"]), "right": record(view.right, pair["right_id"])}
+        pair | {"left": record(link.left, pair["left_id"]), "right": record(link.right, pair["right_id"])}
         for pair in pairs
     ]

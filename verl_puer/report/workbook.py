@@ -10,19 +10,21 @@ import pandas as pd
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
+from verl_puer.data.pairs import Pairs
+
 # A spreadsheet is slow well before its own limit, and the CSV files hold every row.
 MAX_ROWS = 100_000
-MAX_CELL_CHARACTERS = 32_767  # Excel's limit
+EXCEL_CELL_CHARACTERS = 32_767
 
 
 def render_workbook(
-    matches: pd.DataFrame, originals: list[pd.DataFrame], unmatched: list[pd.DataFrame], scratch: Path
+    matches: pd.DataFrame, pairs: Pairs, originals: list[pd.DataFrame], unmatched: list[pd.DataFrame], scratch: Path
 ) -> bytes:
-    """Return the XLSX file. `matches` has each pair's rows of `originals` in `left` and `right`."""
+    """Return the XLSX file. `pairs` are the rows of `originals` that `matches` lists."""
     shown = matches.head(MAX_ROWS)
     records = [
-        original.iloc[shown[side]].add_prefix(f"{side}: ").reset_index(drop=True)
-        for side, original in (("left", originals[0]), ("right", originals[-1]))
+        original.iloc[rows[:MAX_ROWS]].add_prefix(f"{side}: ").reset_index(drop=True)
+        for side, original, rows in (("left", originals[0], pairs.left), ("right", originals[-1], pairs.right))
     ]
     sheets = {"Matches": (pd.concat([shown[["probability", "source"]].astype(str), *records], axis=1), len(matches))}
     titles = ["Unmatched"] if len(unmatched) == 1 else ["Unmatched left", "Unmatched right"]
@@ -54,7 +56,7 @@ def _write(book: Workbook, title: str, rows: pd.DataFrame, total: int) -> None:
     for number, cells in enumerate(lines):
         for at, cell in enumerate(cells):
             if cell:
-                _write_text(sheet, number, at, cell[:MAX_CELL_CHARACTERS], text if number else bold)
+                _write_text(sheet, number, at, cell[:EXCEL_CELL_CHARACTERS], text if number else bold)
 
 
 def _write_text(sheet: Any, row: int, column: int, cell: str, style: Any) -> None:

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.special import betaincinv, expit, logit
 
-from verl_puer.data.pairs import Floats
-from verl_puer.data.pairs import SIDES, among
-from verl_puer.data.rivals import Cardinality, best_rival
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Floats, Pairs, Scores
+from verl_puer.data.rivals import Cardinality, Rivals
 
 # The odds of a false match against what the probabilities say: the 5th percentile, the median and the 95th.
 OVERCONFIDENCE = np.array([0.3, 1.5, 5.5])
@@ -17,7 +16,7 @@ ASSUMPTIONS = {
     "recall": "The known pairs are a random sample of the matches. If they are the easy ones, recall is lower.",
 }
 SUSPECT_PROBABILITY = 0.2
-MAX_SUSPECT_SHARE = 0.08
+MAX_SUSPECTS, MAX_SUSPECT_SHARE = 4, 0.08  # whichever is more
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,12 @@ def cutoff_for_precision(probability: Floats, wanted: float) -> float:
     return float(levels[precise].min(initial=1.0))
 
 
-def suspects(scores: pd.DataFrame, known: pd.DataFrame, cardinality: Cardinality) -> pd.DataFrame:
+def suspects(link: Link, scores: Scores, known: Pairs, cardinality: Cardinality) -> Scores:
     """Return the known pairs that look wrong, worst first: unlikely, and outscored where matches are unique."""
-    pairs = scores[among(scores, known)]
-    outscored = np.zeros(len(pairs), bool)
+    pairs = scores[scores.isin(known)]
+    rivals, outscored = Rivals(link, scores, scores.matcher_logit).of(pairs), np.zeros(len(pairs), bool)
     for side in cardinality.unique_sides:
-        outscored |= best_rival(pairs, scores, side) > pairs["score"].to_numpy()
-    doubtful = pairs[outscored & (pairs["probability"] < SUSPECT_PROBABILITY)]
-    return doubtful.nsmallest(max(4, round(MAX_SUSPECT_SHARE * len(pairs))), "probability")[[*SIDES, "probability"]]
+        outscored |= rivals[side] > pairs.matcher_logit
+    doubtful = pairs[outscored & (pairs.probability < SUSPECT_PROBABILITY)]
+    most = max(MAX_SUSPECTS, round(MAX_SUSPECT_SHARE * len(pairs)))
+    return doubtful[np.argsort(doubtful.probability, kind="stable")[:most]]

@@ -1,36 +1,98 @@
-"""How the roles are asked, in training and afterwards."""
+"""The Matcher reads each pair, and then the Selector reads it among its rivals."""
 
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from verl_puer.roles import Floats, Matcher, Pairs, Selector
-from verl_puer.tables import View
-from verl_puer.data.pairs import SIDES, look_up
-from verl_puer.data.rivals import best_rival, with_rivals
-from verl_puer.scoring.decision import log_odds
+from verl_puer.data.pairs import (
+    LEFT,
+    AnyLists,
+    AnyPairs,
+    Candidates,
+    Evidence,
+    Flags,
+    Floats,
+    Lists,
+    Rows,
+    Scored,
+    by_merit,
+)
+from verl_puer.features.store import Views
+from verl_puer.roles import Roles
+from verl_puer.scoring.calibration import log_odds
+from verl_puer.scoring.context import Context, Records
+from verl_puer.scoring.model import CoTrained
 
 # The Selector skips a list whose best candidate the Matcher scores below this.
-HOPELESS = -7.0
+MIN_LIST_LOGIT = -7.0
 
 
-def ask(role: Matcher | Selector, model: Path, items: Pairs) -> Floats:
-    """Return a role's log-odds, without starting a model for nothing."""
-    return log_odds(role.predict(model, items)) if len(items) else np.zeros(0)
+@dataclass(frozen=True)
+class Reader:
+    roles: Roles
+    trained: CoTrained
+    records: Records
+
+    def read(self, candidates: Candidates, context: Context) -> Evidence:
+        return self.select(self.match(candidates), context)
+
+    def match(self, candidates: Candidates) -> Scored:
+        """Add the Matcher's log-odds."""
+        logits = np.zeros(0)
+        # With nothing to read, no model is started.
+        if len(candidates):
+            views, shown = self._show(candidates)
+            logits = log_odds(self.roles.matcher.predict(self.trained.folders["matcher"], views[0], shown))
+        return Scored(**Candidates.columns(candidates), matcher_logit=logits)
+
+    def select(self, scored: Scored, context: Context, views: int = 1, wanted: Flags | None = None) -> Evidence:
+        """Add the Selector's log-odds: the highest over the first `views` views. Only `wanted` pairs need any."""
+        asked = context.link.directed(Scored(**Scored.columns(scored)))
+        wanted = np.ones(len(asked), bool) if wanted is None else np.resize(wanted, len(asked))
+        lists, places = self._lists(scored, asked, wanted, context)
+        logits = np.full(len(asked), np.nan)
+        if len(lists):
+            in_views, shown = self._show(repeat_in_views(lists, views))
+            picks = log_odds(self.roles.selector.predict(self.trained.folders["selector"], in_views, shown))
+            is_asked = places < len(asked)
+            logits[places[is_asked]] = np.fmax.reduce(picks.reshape(views, -1))[is_asked]
+        # Within one table a pair is in two lists, and gets their mean, or the answer of the one that was read.
+        by_list = np.array([logits[: len(scored)], logits[len(asked) - len(scored) :]])
+        mean = (np.fmin.reduce(by_list) + np.fmax.reduce(by_list)) / 2
+        return Evidence(**Scored.columns(scored), selector_logit=mean)
+
+    def _lists(self, scored: Scored, asked: Scored, wanted: Flags, context: Context) -> tuple[Lists, Rows]:
+        """Cut each left record's candidates, best first, into lists, and return those that are worth reading.
+
+        Also return each pair's place in `asked`, which is past the end for one that only fills up a list.
+        """
+        others, belongs_to = context.other_candidates(asked)
+        # Each pair of a stored record is ranked among that record's stored pairs, apart from the others asked about.
+        alone = -1 - np.arange(len(asked))
+        groups = np.r_[np.where(context.is_stored(asked, LEFT), alone, asked.left), alone[belongs_to]]
+        pairs = Scored.concat(asked, others)
+        order, places = by_merit(groups, pairs.matcher_logit)
+        starts = places % self.trained.list_size == 0
+        numbers = np.cumsum(starts) - 1
+        holds_wanted = np.bincount(numbers, np.r_[wanted, np.zeros(len(others))][order]) > 0
+        kept = (holds_wanted & (pairs.matcher_logit[order[starts]] > MIN_LIST_LOGIT))[numbers]
+        pairs = pairs[order[kept]]
+        return as_lists(pairs, numbers[kept], context.rivals(scored)(pairs)), order[kept]
+
+    def _show(self, pairs: AnyPairs) -> tuple[Views, AnyPairs]:
+        return self.records.show_enriched(pairs, self.roles.enricher, self.trained.folders["enricher"])
 
 
-def promising(lists: pd.DataFrame) -> pd.DataFrame:
-    """Return the lists that are worth the Selector's reading."""
-    numbers = lists["list"].to_numpy()
-    return lists[np.isin(numbers, numbers[lists["score"].to_numpy() > HOPELESS])].reset_index(drop=True)
+def as_lists(pairs: Scored, numbers: Rows, rivals: Sequence[Floats]) -> Lists:
+    """Return the pairs as lists with these numbers, in the first view."""
+    return Lists(*pairs.ends, numbers, np.zeros_like(numbers), pairs.similarity, pairs.matcher_logit, *rivals)
 
 
-def for_corrector(scores: pd.DataFrame, view: View, answers: pd.DataFrame) -> Pairs:
-    """Return each candidate once, with its rivals, and with its answer as `label`."""
-    chances = scores.assign(score=scores["calibrated"])
-    pairs = with_rivals(scores, scores).assign(
-        **{f"{side}_chance": best_rival(chances, chances, side) for side in SIDES}
+def repeat_in_views(lists: AnyLists, views: int) -> AnyLists:
+    """Return one copy of the lists for each view."""
+    count = lists.number.max(initial=0) + 1
+    copies = (
+        replace(lists, view=np.full(len(lists), view), number=lists.number + view * count) for view in range(views)
     )
-    pairs = pairs[pairs["left"] < pairs["right"]] if view.single else pairs
-    return Pairs([view], pairs.assign(label=look_up(pairs, answers, "label")))
+    return lists.concat(*copies)

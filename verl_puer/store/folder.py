@@ -13,10 +13,10 @@ from filelock import FileLock, Timeout
 
 from verl_puer.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Raise this with any change to what a stage computes. No stage of an earlier number is then reused, and the compact
 # models of an earlier run are trained again.
-ALGORITHM = 2
+ALGORITHM = 3
 MARKER, EARLIER, LOGS = ".puer", "earlier", "work/logs"
 MATCHES, CLUSTERS, WORKBOOK, REPORT = "matches.csv", "clusters.csv", "matches.xlsx", "report.html"
 UNMATCHED, UNMATCHED_SINGLE = ("unmatched_left.csv", "unmatched_right.csv"), "unmatched.csv"
@@ -101,8 +101,8 @@ def read_summary(root: Path) -> dict[str, Any]:
         raise InputError(f"{root} holds no finished run. Check the path, or finish `puer match` first.") from None
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{root / SUMMARY} is damaged ({error}). Delete it and run `puer match` again.") from error
-    if version != FORMAT_VERSION:
-        raise InputError(f"{root} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade verl-puer.")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"{root} has format {version}, which is newer than this release. Upgrade verl-puer.")
     # The first release did not number its algorithm.
     return {"algorithm": 1} | summary
 

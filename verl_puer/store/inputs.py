@@ -3,82 +3,92 @@
 import json
 from hashlib import blake2b
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from verl_puer.tables import Table, View
-from verl_puer.data.pairs import SIDES
-from verl_puer.readers.load import Inputs
+from verl_puer.data.dataset import Alignment, Link
+from verl_puer.data.pairs import Labels
+from verl_puer.data.table import Table
+from verl_puer.features.store import FeatureStore, TableFeatures
+from verl_puer.inputs import AsRead, Inputs, Task
+
+INDEX, VIEWS = "inputs.json", "views.json"
 
 
 def digest(inputs: Inputs) -> str:
     """Return a hash of the inputs' content, whatever files it came from."""
-    hashed = blake2b(json.dumps(_decisions(inputs)).encode())
-    for frame in (inputs.given, inputs.answers, *inputs.originals):
+    decided = [(read.id_column, read.ignored) for read in inputs.as_read.values()]
+    hashed = blake2b(json.dumps([decided, _links(inputs), [table.ids for table in inputs.tables]]).encode())
+    labels = [pairs.to_frame() for task in inputs.tasks for pairs in (task.given, task.answers)]
+    for frame in (*labels, *(read.cells for read in inputs.as_read.values())):
         hashed.update(repr(list(frame.columns)).encode())
         hashed.update(pd.util.hash_pandas_object(frame, categorize=False).to_numpy().tobytes())
-    hashed.update(repr([table.ids for table in inputs.view.tables]).encode())
     return hashed.hexdigest()
 
 
 def save_inputs(inputs: Inputs, out: Path) -> Path:
-    _save_tables(inputs.view, out, len(inputs.originals))
-    inputs.given.to_parquet(out / "known.parquet", index=False)
-    inputs.answers.to_parquet(out / "answers.parquet", index=False)
-    for side, original in zip(SIDES, inputs.originals, strict=False):
-        original.to_parquet(out / f"{side}-original.parquet", index=True)
-    (out / "inputs.json").write_text(json.dumps(_decisions(inputs) | {"stems": inputs.stems, "notes": inputs.notes}))
+    tables = []
+    for number, table in enumerate(inputs.tables):
+        read = inputs.as_read[table.name]
+        _save_table(table, out, f"table-{number}")
+        read.cells.to_parquet(out / f"table-{number}-original.parquet", index=True)
+        tables.append({"name": table.name, "stem": read.stem, "id_column": read.id_column, "ignored": read.ignored})
+    for number, task in enumerate(inputs.tasks):
+        task.given.to_frame().to_parquet(out / f"link-{number}-known.parquet")
+        task.answers.to_frame().to_parquet(out / f"link-{number}-answers.parquet")
+    (out / INDEX).write_text(json.dumps({"tables": tables, "links": _links(inputs), "notes": inputs.notes}))
     return out
 
 
 def load_saved_inputs(folder: Path) -> Inputs:
-    saved = json.loads((folder / "inputs.json").read_text())
-    count = len(saved["id_columns"])
-    return Inputs(
-        _load_tables(folder, count, single=count == 1),
-        pd.read_parquet(folder / "known.parquet"),
-        tuple((left, right) for left, right in saved["alignment"]),
-        saved["id_columns"],
-        saved["ignored"],
-        [pd.read_parquet(folder / f"{side}-original.parquet") for side in SIDES[:count]],
-        saved.get("stems", [""] * count),
-        saved.get("notes", []),
-        pd.read_parquet(folder / "answers.parquet"),
-    )
+    saved, tables, as_read, tasks = json.loads((folder / INDEX).read_text()), [], {}, []
+    for number, entry in enumerate(saved["tables"]):
+        tables.append(load_table(folder, f"table-{number}", name := entry.pop("name")))
+        as_read[name] = AsRead(**entry, cells=pd.read_parquet(folder / f"table-{number}-original.parquet"))
+    shared = list(map(TableFeatures, tables))
+    for number, entry in enumerate(saved["links"]):
+        link = Link(tables[entry["left"]], tables[entry["right"]], as_alignment(entry["alignment"]))
+        labels = (pd.read_parquet(folder / f"link-{number}-{kind}.parquet") for kind in ("known", "answers"))
+        tasks.append(Task(FeatureStore(link, shared), *map(Labels.from_frame, labels)))
+    return Inputs(tables, as_read, tasks, saved["notes"])
 
 
-def save_views(views: list[View], original: View, out: Path) -> Path:
+def save_views(views: list[Link], original: Link, out: Path) -> Path:
     """Store the views that differ from the tables as read."""
-    names = [None if view is original else f"view-{number}" for number, view in enumerate(views)]
-    for name, view in zip(names, views, strict=True):
-        if name:
-            (out / name).mkdir(exist_ok=True)
-            _save_tables(view, out / name, 2)
-    (out / "views.json").write_text(json.dumps(names))
+    for number, view in enumerate(views):
+        if view is not original:
+            _save_table(view.left, out, f"view-{number}-left")
+            _save_table(view.right, out, f"view-{number}-right")
+    (out / VIEWS).write_text(json.dumps([view is not original for view in views]))
     return out
 
 
-def load_views(folder: Path, original: View) -> list[View]:
-    names = json.loads((folder / "views.json").read_text())
-    return [_load_tables(folder / name, 2, single=original.single) if name else original for name in names]
+def load_views(folder: Path, original: Link) -> list[Link]:
+    def view(number: int) -> Link:
+        left = load_table(folder, f"view-{number}-left", original.left.name)
+        return Link(left, load_table(folder, f"view-{number}-right", original.right.name), original.alignment)
+
+    differing = json.loads((folder / VIEWS).read_text())
+    return [view(number) if differs else original for number, differs in enumerate(differing)]
 
 
-def _decisions(inputs: Inputs) -> dict[str, object]:
-    return {"id_columns": inputs.id_columns, "alignment": inputs.alignment, "ignored": inputs.ignored}
+def load_table(folder: Path, stem: str, name: str) -> Table:
+    ids = pd.read_parquet(folder / f"{stem}-ids.parquet")["id"].tolist()
+    columns = {column: cells.tolist() for column, cells in pd.read_parquet(folder / f"{stem}.parquet").items()}
+    return Table(name, ids, columns, json.loads((folder / f"{stem}-formats.json").read_text()))
 
 
-def _save_tables(view: View, out: Path, count: int) -> None:
-    for side, table in zip(SIDES[:count], view.tables, strict=False):
-        table.fields.to_parquet(out / f"{side}.parquet", index=False)
-        pd.DataFrame({"id": table.ids}).to_parquet(out / f"{side}-ids.parquet", index=False)
-        (out / f"{side}-formats.json").write_text(json.dumps({name: table.format(name) for name in table.columns}))
+def as_alignment(saved: list[list[str]]) -> Alignment:
+    return tuple((left, right) for left, right in saved)
 
 
-def _load_tables(folder: Path, count: int, *, single: bool) -> View:
-    def table(side: str) -> Table:
-        ids = pd.read_parquet(folder / f"{side}-ids.parquet")["id"].tolist()
-        formats = json.loads((folder / f"{side}-formats.json").read_text())
-        return Table(ids, pd.read_parquet(folder / f"{side}.parquet"), formats)
+def _save_table(table: Table, out: Path, stem: str) -> None:
+    pd.DataFrame(table.columns, dtype=object).to_parquet(out / f"{stem}.parquet", index=False)
+    pd.DataFrame({"id": table.ids}).to_parquet(out / f"{stem}-ids.parquet", index=False)
+    (out / f"{stem}-formats.json").write_text(json.dumps(table.formats))
 
-    tables = list(map(table, SIDES[:count]))
-    return View(tables[0], tables[-1], single)
+
+def _links(inputs: Inputs) -> list[dict[str, Any]]:
+    place, links = inputs.dataset.place, inputs.dataset.links
+    return [{"left": place(link.left), "right": place(link.right), "alignment": link.alignment} for link in links]

@@ -1,39 +1,41 @@
-"""What a pass of the workflow leaves behind: enough to judge any pair without training again."""
+"""Stores a link's result."""
 
 import json
-from dataclasses import asdict, dataclass
-from functools import cached_property
+import os
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 
+from verl_puer.data.pairs import Scores
+from verl_puer.data.rivals import Cardinality
+from verl_puer.scoring.calibration import Calibration, JudgeCalibration
 from verl_puer.scoring.decision import Decision
+from verl_puer.scoring.model import CoTrained, Judge, Model, Result
+
+MODEL, SCORES = "model.json", "scores.parquet"
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """In `scores`, `probability` is the models' own, and `match` is the final answer, which heeds the user's labels."""
+def save_result(result: Result, root: Path, out: Path) -> Path:
+    """Write a result into `out`. Its models' folders are named from `root`, so that the run can be moved."""
+    state = {"model": asdict(result.model), "rounds": result.rounds}
+    text = json.dumps(state, indent=1, default=lambda folder: Path(os.path.relpath(folder, root)).as_posix())
+    (out / MODEL).write_text(text)
+    result.scores.to_frame().assign(match=result.is_match).to_parquet(out / SCORES, index=False)
+    return out
 
-    models: dict[str, Path]  # by role, and the enriched `views`
-    decision: Decision
-    scores: pd.DataFrame  # every candidate, also with `similarity`, `rank`, `grown`, `score`, `picked`, `calibrated`
-    rounds: list[dict[str, Any]]  # each round's pointers, label counts and reward weights
 
-    def save(self, out: Path, root: Path) -> Path:
-        models = {role: path.relative_to(root).as_posix() for role, path in self.models.items()}
-        state = {"models": models, "decision": asdict(self.decision), "rounds": self.rounds}
-        (out / "fitted.json").write_text(json.dumps(state, indent=1))
-        self.scores.to_parquet(out / "scores.parquet", index=False)
-        return out
+def load_result(folder: Path, root: Path) -> Result:
+    def trained(saved: dict[str, Any]) -> CoTrained:
+        return CoTrained({role: root / name for role, name in saved.pop("folders").items()}, **saved)
 
-    @classmethod
-    def load(cls, folder: Path, root: Path) -> Self:
-        state = json.loads((folder / "fitted.json").read_text())
-        models = {role: root / path for role, path in state["models"].items()}
-        scores = pd.read_parquet(folder / "scores.parquet")
-        return cls(models, Decision.from_json(state["decision"]), scores, state["rounds"])
-
-    @cached_property
-    def matches(self) -> pd.DataFrame:
-        return self.scores[self.scores["match"]]
+    state, scores = json.loads((folder / MODEL).read_text()), pd.read_parquet(folder / SCORES)
+    saved = state["model"]
+    decision = Decision(**saved["decision"] | {"cardinality": Cardinality(**saved["decision"]["cardinality"])})
+    if judge := saved["judge"]:
+        parts = {"trained": trained(judge["trained"]), "calibration": JudgeCalibration(**judge["calibration"])}
+        judge = Judge(**judge | parts)
+    corrector = saved["corrector"] and root / saved["corrector"]
+    model = Model(trained(saved["trained"]), Calibration(**saved["calibration"]), decision, corrector, judge)
+    return Result(model, Scores.from_frame(scores), scores["match"].to_numpy(), state["rounds"])

@@ -7,15 +7,15 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from hashlib import blake2b, file_digest
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from verl_puer.data.pairs import AnyPairs
 from verl_puer.errors import InputError
-from verl_puer.roles import SCRATCH, Pairs, Role
+from verl_puer.roles import SCRATCH, Role
 
 RECORD = "stage.json"
 FRAME = "pairs.parquet"
@@ -73,23 +73,29 @@ class Stages:
         self.done.append({"name": name, "folder": f"stages/{folder.name}", **_costs(folder)})
         return folder / _record(folder)["result"]
 
-    def fit(self, name: str, role: Role, examples: Pairs, start_from: Path | None, *, replaces: bool = False) -> Path:
-        """Return the role's model. If it `replaces` the one that it starts from, that one's weights are pruned."""
+    def fit(
+        self,
+        name: str,
+        role: Role,
+        produce: Callable[[Path], Path],
+        start_from: Path | None = None,
+        replaces: bool = False,
+    ) -> Path:
+        """Return the model that `produce` trains. If it `replaces` its start, that one's weights are pruned."""
         self.depend_on(role.settings)
         if start_from and replaces:
             self._replaced.add(start_from)
-        produce = partial(role.fit, examples, start_from)
         model = self.run(name, produce, start_from)
         self._trainings[model] = _Training(self.root / self.done[-1]["folder"], produce, start_from)
         self._prune_start(model)
         return model
 
-    def frame(self, name: str, compute: Callable[[], pd.DataFrame], needs: Path | None = None) -> pd.DataFrame:
+    def pairs(self, name: str, kind: type[AnyPairs], compute: Callable[[], AnyPairs], needs: Path) -> AnyPairs:
         def save(out: Path) -> Path:
-            compute().to_parquet(out / FRAME, index=False)
+            compute().to_frame().to_parquet(out / FRAME, index=False)
             return out / FRAME
 
-        return pd.read_parquet(self.run(name, save, needs))
+        return kind.from_frame(pd.read_parquet(self.run(name, save, needs)))
 
     def keep(self, models: Iterable[Path]) -> None:
         """See that the models of a result are intact, and then that no model that they replaced has weights left."""

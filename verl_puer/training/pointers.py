@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-import pandas as pd
+import numpy as np
+
+from verl_puer.data.pairs import Scored
 
 MIN_DEPTH, KEPT_SHARE = 4, 0.998
 
@@ -25,7 +27,7 @@ def windows(neighbors: int, step: int, rounds: int) -> list[Window]:
     return [Window(1 + step * min(number, most), neighbors - step * min(number, most)) for number in range(rounds)]
 
 
-def needed_depth(scored: pd.DataFrame) -> int:
+def needed_depth(scored: Scored) -> int:
     """Return how long a list must be to hold nearly every pair that the Matcher accepts in a sample."""
-    ranks = scored.loc[scored["score"] > 0, "rank"].dropna()
-    return max(int(ranks.quantile(KEPT_SHARE)) + 1 if len(ranks) else 0, MIN_DEPTH)
+    ranks = scored.rank[(scored.matcher_logit > 0) & ~np.isnan(scored.rank)]
+    return max(int(np.quantile(ranks, KEPT_SHARE)) + 1 if len(ranks) else 0, MIN_DEPTH)

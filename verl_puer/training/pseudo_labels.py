@@ -1,15 +1,19 @@
-"""Builds D_train: the matches, and non-matches that nobody labelled."""
+"""Builds D_train: the user's labels, confirmed matches, and non-matches that nobody labelled."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from verl_puer.config.core import WorkflowConfig
-from verl_puer.errors import InputError
-from verl_puer.data.pairs import Floats
-from verl_puer.tables import View
-from verl_puer.data.pairs import SIDES, among, union
+from verl_puer.data.pairs import Candidates, Evidence, Flags, Floats, Labels, Origin, Origins, Pairs, Scored
 from verl_puer.data.rivals import Cardinality
+from verl_puer.errors import InputError
+from verl_puer.inputs import Task
+from verl_puer.scoring.calibration import Calibration
 from verl_puer.training.pointers import Window
+from verl_puer.training.scope import Scope
 
 # Where a record may have a second match, a rival that outscores this share of the matches is left unlabelled.
 RIVAL_QUANTILE = 0.05
@@ -19,85 +23,119 @@ MIN_NEGATIVES = 200
 SEED_QUANTILE, SURE_PICK, NEAR_COPY = 0.7, 0.9, 0.9
 
 
-def strangers(view: View, candidates: pd.DataFrame, window: Window, seed: int) -> pd.DataFrame:
-    """Return random pairs that were not retrieved, for tables whose lists end before the window begins."""
-    wanted = max(MIN_NEGATIVES - int((candidates["rank"] >= window.end).sum()), 0)
-    rng = np.random.default_rng(seed)
-    pairs = pd.DataFrame(
-        {"left": rng.integers(len(view.left), size=wanted), "right": rng.integers(len(view.right), size=wanted)}
-    )
-    return view.without_self(pairs[~among(pairs, candidates)]).drop_duplicates().assign(similarity=0.0, rank=window.end)
+@dataclass(frozen=True, eq=False)
+class Negatives(Candidates):
+    origin: Origins
+    is_sure: Flags  # it needs no checking
+
+    @staticmethod
+    def of(pairs: Candidates, origin: Origin, is_sure: bool) -> "Negatives":
+        origins, sure = np.full(len(pairs), origin, np.int8), np.full(len(pairs), is_sure)
+        return Negatives(**Candidates.columns(pairs), origin=origins, is_sure=sure)
+
+    def agreed_by(self, checked: Scored, matches: Pairs) -> Self:
+        """The checker: keep those that the Matcher agrees with."""
+        rival_limit = np.quantile(checked.matcher_logit[checked.isin(matches)], RIVAL_QUANTILE)
+        limit = np.where(self.origin == Origin.RIVAL, rival_limit, 0)
+        agreed = self[self.is_sure | (self.look_up(checked, checked.matcher_logit) < limit)]
+        # A Matcher that calls everything a match is in no position to check.
+        return agreed if len(agreed) else self
+
+    def limited_to(self, count: int, seed: int) -> Self:
+        """Keep the most similar half of `count`, and draw the other half from the rest."""
+        if len(self) <= count:
+            return self
+        ranked, half = self[np.argsort(-self.similarity, kind="stable")], count // 2
+        return self.concat(ranked[:half], ranked[half:].sample(count - half, seed))
 
 
-def propose_negatives(
-    candidates: pd.DataFrame,
-    matches: pd.DataFrame,
-    window: Window,
-    cardinality: Cardinality,
-    config: WorkflowConfig,
-    seed: int,
-    single: bool = False,
-) -> pd.DataFrame:
-    """Return N_RAG and, on a side where matches are unique, the rivals of `matches`. `sure` ones need no checking."""
-    rest = candidates[~among(candidates, matches)]
-    far = rest[rest["rank"] >= window.end].assign(origin="window", sure=False)
-    if config.hard_negatives and not cardinality.unique_sides:
-        # No match refutes its rivals here. But unless the known matches are set against their own near candidates,
-        # some of which do match, the Matcher learns only that alike is the same.
-        known = matches[matches["origin"] == "known"]
-        near = rest[rest["left"].isin(known["left"]) | rest["right"].isin(known["right"])].assign(origin="rival")
-        return union(near, far.sample(min(len(far), len(near) or len(far)), random_state=seed)).assign(sure=True)
-    parts = []
-    # In one table both sides are alike, so neither can be trusted for being the better one.
-    surest = 1 if single else max(cardinality.left, cardinality.right)
-    for side in cardinality.unique_sides if config.hard_negatives else []:
-        sure = cardinality.share(side) >= min(surest, SURELY_UNIQUE)
-        parts.append(rest[rest[side].isin(matches[side])].assign(origin="rival", sure=sure))
-    return union(pd.concat([*parts, far]).sort_values("sure", ascending=False, kind="stable"))
+@dataclass(frozen=True)
+class PseudoLabeller:
+    task: Task
+    scope: Scope
+    config: WorkflowConfig
+    seed: int
 
+    @cached_property
+    def seeds(self) -> Labels:
+        """The matches to train on, beside the user's, before any is confirmed."""
+        return self._with_seeds(Labels.empty())
 
-def check(negatives: pd.DataFrame, match_scores: Floats) -> pd.DataFrame:
-    """The checker: keep the proposed negatives that the Matcher, whose log-odds are in `score`, agrees with."""
-    limit = np.where(negatives["origin"] == "rival", np.quantile(match_scores, RIVAL_QUANTILE), 0)
-    agreed = negatives[negatives["sure"] | (negatives["score"] < limit)]
-    # A Matcher that calls everything a match is in no position to check.
-    return agreed if len(agreed) else negatives
+    def matches(self, confirmed: Labels) -> Labels:
+        return Labels.union(self._trainable_labels.matches, confirmed)
 
+    def cardinality(self, pairs: Pairs, scores: Floats) -> Cardinality:
+        return self.scope.cardinality or Cardinality.estimate(self.task.link, pairs, scores, self.task.known)
 
-def confirm_without_rivals(rows: pd.DataFrame, picked: Floats, known: pd.DataFrame) -> pd.Series:
-    """Return which pairs to confirm where no side is unique, so that no rival can expose a wrong pick.
+    def propose_negatives(
+        self, candidates: Candidates, matches: Labels, window: Window, cardinality: Cardinality
+    ) -> Negatives:
+        """Return N_RAG and, on a side where matches are unique, the rivals of `matches`."""
+        link = self.task.link
+        pool = Candidates.union(candidates, self._random_negatives(candidates, window)).without(matches)
+        pool = self.scope.trainable(link, pool[self.scope.may_reject(pool)])
+        if link.within_one_table:
+            # Two duplicates of one row are duplicates of each other.
+            entity, _ = link.entities(matches)
+            pool = pool[entity[pool.left] != entity[pool.right]]
+        negatives = self._negatives_in(pool, link.directed(matches), window, cardinality)
+        return negatives.limited_to(self.config.max_negatives, self.seed)
 
-    The Selector must be surer than usual, or the pair must outscore most known matches. Near copies are left out,
-    since they would teach that a source's boilerplate makes a match.
-    """
-    outscores = rows["score"] >= rows.loc[among(rows, known), "score"].quantile(SEED_QUANTILE)
-    return ((picked >= SURE_PICK) | outscores) & (rows["similarity"] < NEAR_COPY)
+    def examples(self, confirmed: Labels, negatives: Negatives) -> Labels:
+        """Return each pair once. What the user gave overrules what was inferred."""
+        rejected = Labels(*negatives.ends, np.zeros(len(negatives), bool), negatives.origin)
+        examples = Labels.union(self._trainable_labels, confirmed, rejected)
+        if examples.is_match.all():
+            raise InputError(
+                "The tables are too small to learn from: no pair can be taken as a non-match. "
+                "Add rows, or add a known non-match (a third column `label`, with 0)."
+            )
+        return examples
 
+    def confirm(self, evidence: Evidence, window: Window, cardinality: Cardinality) -> Labels:
+        """Return ΔP: the pairs of P_RAG that the Selector picks in any view and the Matcher accepts."""
+        config, logits, is_known = self.config, evidence.matcher_logit, evidence.isin(self.task.known)
+        calibration = Calibration.fit(evidence.combined(1), is_known) if self.scope.calibrates else Calibration()
+        picked = calibration.probability(evidence.selector_logit)
+        agreed = (picked >= config.confidence) & ((calibration.probability(logits) > 0.5) | (logits > 0))
+        if config.hard_negatives and not cardinality.unique_sides:
+            # No rival can expose a wrong pick here, so the Selector must be surer, or the pair must outscore most known
+            # matches. Near copies would teach that a source's boilerplate makes a match.
+            outscores = logits >= np.quantile(logits[is_known], SEED_QUANTILE)
+            agreed = ((agreed & (picked >= SURE_PICK)) | outscores) & (evidence.similarity < NEAR_COPY)
+        if config.confirm_top_only:
+            agreed &= evidence.rank <= window.start
+        return self._with_seeds(Labels.of(evidence[agreed & self.scope.may_confirm(evidence)], True, Origin.CONFIRMED))
 
-def limit_negatives(negatives: pd.DataFrame, count: int, seed: int) -> pd.DataFrame:
-    """Keep the most similar half of `count`, and draw the other half from the rest."""
-    if len(negatives) <= count:
-        return negatives
-    ranked = negatives.sort_values("similarity", ascending=False, kind="stable")
-    return pd.concat(
-        [ranked.iloc[: count // 2], ranked.iloc[count // 2 :].sample(count - count // 2, random_state=seed)]
-    )
+    @cached_property
+    def _trainable_labels(self) -> Labels:
+        return self.scope.trainable(self.task.link, self.task.labels)
 
+    def _with_seeds(self, found: Labels) -> Labels:
+        unlabelled = Labels.union(found, self.scope.seeds).without(self.task.labels)
+        return self.scope.trainable(self.task.link, unlabelled).sample(self.config.max_confirmed, self.seed)
 
-def training_examples(labels: pd.DataFrame, confirmed: pd.DataFrame, negatives: pd.DataFrame) -> pd.DataFrame:
-    """Return each pair once, with its `label` and `origin`. What the user gave overrules what was inferred."""
-    parts = labels, confirmed.assign(label=1), negatives.assign(label=0)
-    examples = union(*(part[[*SIDES, "label", "origin"]] for part in parts))
-    if examples["label"].all():
-        raise InputError(
-            "The tables are too small to learn from: no pair can be taken as a non-match. "
-            "Add rows, or add a known non-match (a third column `label`, with 0)."
-        )
-    return examples
+    def _random_negatives(self, candidates: Candidates, window: Window) -> Candidates:
+        """Return random pairs, for tables whose lists end before the window begins."""
+        link, rng = self.task.link, np.random.default_rng(self.seed)
+        wanted = max(MIN_NEGATIVES - int((candidates.rank >= window.end).sum()), 0)
+        pairs = link.distinct(Pairs(*(rng.integers(len(table), size=wanted) for table in link.tables)))
+        size = len(pairs)
+        return Candidates(*pairs.ends, np.zeros(size), np.full(size, float(window.end)), np.zeros(size, bool))
 
-
-def in_views(examples: pd.DataFrame, views: int) -> pd.DataFrame:
-    """Show known matches in every view (P_enr), and spread the rest evenly so that a view says nothing of a label."""
-    known = (examples["origin"] == "known") & (examples["label"] == 1)
-    copies = [examples[known].assign(view=view) for view in range(views)]
-    return pd.concat([*copies, examples[~known].assign(view=lambda rows: rows["left"] % views)], ignore_index=True)
+    def _negatives_in(self, pool: Candidates, matches: Labels, window: Window, cardinality: Cardinality) -> Negatives:
+        far = pool[pool.rank >= window.end]
+        if self.config.hard_negatives and not cardinality.unique_sides:
+            # No match refutes its rivals here. But unless the known matches are set against their own near candidates,
+            # some of which do match, the Matcher learns only that alike is the same.
+            near = pool[pool.shares_a_row_with(*matches[matches.is_known_match].ends)]
+            far = far.sample(len(near) or len(far), self.seed)
+            return Negatives.union(Negatives.of(near, Origin.RIVAL, True), Negatives.of(far, Origin.WINDOW, True))
+        # In one table both sides are alike, so neither can be trusted for being the better one.
+        surest = 1 if self.task.link.within_one_table else max(cardinality.left, cardinality.right)
+        parts = []
+        for side in cardinality.unique_sides if self.config.hard_negatives else []:
+            rivals = pool[np.isin(pool.ends[side], matches.ends[side])]
+            parts.append(Negatives.of(rivals, Origin.RIVAL, cardinality.share(side) >= min(surest, SURELY_UNIQUE)))
+        proposed = Negatives.concat(*parts, Negatives.of(far, Origin.WINDOW, False))
+        return Negatives.union(proposed[proposed.is_sure], proposed)

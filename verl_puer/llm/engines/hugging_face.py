@@ -6,9 +6,9 @@ from typing import Any
 
 from scipy.special import softmax
 
+from verl_puer.data.pairs import Floats
 from verl_puer.llm.engines.batches import by_length, padded
 from verl_puer.llm.engines.protocol import Completion, Keep, Label, Model, Prompt, Request
-from verl_puer.data.pairs import Floats
 
 
 @dataclass(frozen=True)

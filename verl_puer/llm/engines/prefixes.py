@@ -12,8 +12,8 @@ from rapidfuzz.distance import Prefix
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-from verl_puer.llm.engines.batches import by_length, padded
 from verl_puer.data.pairs import Floats
+from verl_puer.llm.engines.batches import by_length, padded
 
 MAX_GROUP = 64
 # A batch of endings is closed once they are this much shorter than its first, since padding costs as much as text.

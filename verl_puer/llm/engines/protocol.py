@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from verl_puer.prompts import Chat
 from verl_puer.data.pairs import Floats
+from verl_puer.prompts import Chat
 
 
 @dataclass(frozen=True)

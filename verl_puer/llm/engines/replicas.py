@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from verl_puer.data.pairs import Floats
 from verl_puer.llm.devices import Devices
 from verl_puer.llm.engines.protocol import Completion, Engine, Keep, Label, Model, Prompt, Request
 from verl_puer.processes import in_own_process
-from verl_puer.data.pairs import Floats
 
 # Neighbours go to the same copy, since they tend to share a prefix, in runs short enough to spread the load.
 RUN = 32

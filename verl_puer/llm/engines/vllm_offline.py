@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from verl_puer.data.pairs import Floats
 from verl_puer.llm.engines.protocol import Completion, Keep, Label, Model, Prompt, Request
 from verl_puer.plugin.local_ray import vllm_environment
-from verl_puer.data.pairs import Floats
 
 LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)  # the only values of max_lora_rank that vLLM takes
 # vLLM's default of 0.92 fails if anything else, even an idle CUDA context or two, is on the card.

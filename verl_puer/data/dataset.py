@@ -1,0 +1,115 @@
+"""Tables, and the links along which their records are matched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+
+from verl_puer.data.pairs import AnyCandidates, AnyPairs, Pairs, Rows
+from verl_puer.data.table import Columns, Record, Table
+
+# Pairs of (left column, right column), the most telling first.
+Alignment = tuple[tuple[str, str], ...]
+NewTables = Sequence[Table | None]  # by side: rows whose positions follow those of the link's table
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Two tables whose records are matched with each other. A table that is linked to itself is deduplicated."""
+
+    left: Table
+    right: Table
+    alignment: Alignment = ()
+
+    @property
+    def tables(self) -> tuple[Table, Table]:
+        return self.left, self.right
+
+    @property
+    def within_one_table(self) -> bool:
+        return self.left.name == self.right.name
+
+    @property
+    def all_columns(self) -> tuple[Columns, Columns]:
+        return tuple(self.left.columns), tuple(self.right.columns)
+
+    @property
+    def main_columns(self) -> tuple[Columns, Columns]:
+        """Each side's most telling column, or all of its columns where none is aligned."""
+        return ((self.alignment[0][0],), (self.alignment[0][1],)) if self.alignment else self.all_columns
+
+    @property
+    def dataset(self) -> "Dataset":
+        """The dataset of this link alone."""
+        return Dataset([self.left] if self.within_one_table else [self.left, self.right], [self])
+
+    def records(self, left: int, right: int) -> tuple[Record, Record]:
+        return self.left.record(left), self.right.record(right)
+
+    def oriented(self, pairs: AnyPairs) -> AnyPairs:
+        """Write each pair as `Pairs` has it, whichever end came first."""
+        if not self.within_one_table:
+            return pairs
+        return replace(pairs, left=np.minimum(*pairs.ends), right=np.maximum(*pairs.ends))
+
+    def without_self_pairs(self, pairs: AnyPairs) -> AnyPairs:
+        return pairs[pairs.left != pairs.right] if self.within_one_table else pairs
+
+    def distinct(self, pairs: AnyPairs) -> AnyPairs:
+        """Return each pair of two different records once."""
+        return pairs.union(self.oriented(self.without_self_pairs(pairs)))
+
+    def best_ranked(self, lists: AnyCandidates) -> AnyCandidates:
+        """Return each pair of the records' lists once, as the list that ranks it best has it."""
+        return self.distinct(lists[np.lexsort([lists.rank, lists.grown])]) if self.within_one_table else lists
+
+    def directed(self, pairs: AnyPairs) -> AnyPairs:
+        """Return each pair as every left record that is in it sees it. Within one table, that is twice."""
+        if not self.within_one_table:
+            return pairs
+        return pairs.concat(pairs, replace(pairs, left=pairs.right, right=pairs.left))
+
+    def entities(self, matches: Pairs) -> tuple[Rows, Rows]:
+        """Number each side's rows so that those connected by `matches` share a number."""
+        dataset = self.dataset
+        edges = coo_matrix((np.ones(len(matches)), dataset.records(self, matches).ends), shape=(dataset.size,) * 2)
+        numbers = connected_components(edges, directed=False)[1].astype(np.int64)
+        return numbers[: len(self.left)], numbers[dataset.first_record(self.right) :]
+
+    def gather(self, pairs: AnyPairs, new: NewTables = (None, None)) -> tuple["Link", AnyPairs]:
+        """Return a link of only the rows in `pairs`, and the pairs in its positions."""
+        left_rows, right_rows = map(np.unique, self.directed(Pairs(*pairs.ends)).ends)
+        left = self.left.take(left_rows.tolist(), new[0])
+        right = left if self.within_one_table else self.right.take(right_rows.tolist(), new[1])
+        moved = replace(pairs, left=left_rows.searchsorted(pairs.left), right=right_rows.searchsorted(pairs.right))
+        return Link(left, right, self.alignment), moved
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Records are numbered through all the tables, in order.
+
+    Linking two tables is the link (a, b), and deduplicating one is (a, a). Both at once is both links. Rivals and
+    cardinality belong to a link, so a match in one table never competes with a match in another.
+    """
+
+    tables: Sequence[Table]
+    links: Sequence[Link]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.tables))
+
+    def place(self, table: Table) -> int:
+        return [own.name for own in self.tables].index(table.name)
+
+    def first_record(self, table: Table) -> int:
+        return list(accumulate(map(len, self.tables), initial=0))[self.place(table)]
+
+    def records(self, link: Link, pairs: AnyPairs) -> AnyPairs:
+        """Return a link's pairs with record numbers in place of rows."""
+        left, right = map(self.first_record, link.tables)
+        return replace(pairs, left=pairs.left + left, right=pairs.right + right)

@@ -1,0 +1,98 @@
+"""What the models' log-odds are worth in these tables, measured on the known pairs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from verl_puer.data.pairs import Flags, Floats
+
+MAX_LOG_ODDS = 15.0
+# What is expected before the known pairs are seen. Pseudo-labels are the clear cases, so a model trained on them is
+# too sure of itself, and too strict with hard matches.
+SHIFT, SLOPE = 0.8, 0.85
+# The shift moves down less readily than up, since known pairs are often the easy ones.
+SHIFT_UP, SHIFT_DOWN, SLOPE_SPREAD = 1.2, 0.5, 0.12
+# A known pair that the models reject outright is more likely mislabelled than a reason to move the cut-off.
+LABEL_NOISE = 1e-3
+# The lines that are weighed, and the log-odds below which a pair adds nothing.
+SHIFTS, SPREADS, NEGLIGIBLE = np.linspace(-2, 7, 46), np.linspace(-3, 3, 13), -12
+STEP = 0.1  # evidence is rounded to this
+SIGNIFICANCE = 0.001  # of a Judge's lead over chance
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A straight line from the models' log-odds to those of these tables."""
+
+    slope: float = 1.0
+    shift: float = 0.0
+
+    @classmethod
+    def fit(cls, evidence: Floats, is_known: Flags) -> Self:
+        """Return the posterior mean, given the evidence of all candidates and which of them are known matches.
+
+        Pseudo-labels fix the order of pairs, but not how common matches are. If the known pairs are a sample of the
+        matches, each was drawn with a chance of p / sum(p). Too low a line makes the hard ones unlikely, and too high
+        a line spreads the chance over non-matches.
+        """
+        shifts, spreads = (axis.ravel() for axis in np.meshgrid(SHIFTS, SPREADS))
+        slopes = SLOPE * np.exp(SLOPE_SPREAD * spreads)
+
+        def chances(values: Floats) -> tuple[Floats, Floats]:
+            levels, counts = np.unique(np.round(values / STEP) * STEP, return_counts=True)
+            return expit(slopes[:, None] * levels + shifts[:, None]), counts.astype(float)
+
+        total = np.einsum("ij,j->i", *chances(evidence[evidence >= min(NEGLIGIBLE, evidence.max())]))
+        drawn, counts = chances(evidence[is_known])
+        likelihood = np.einsum("ij,j->i", np.log(LABEL_NOISE + drawn), counts) - is_known.sum() * np.log(
+            total + LABEL_NOISE
+        )
+        distance = (shifts - SHIFT) / np.where(shifts > SHIFT, SHIFT_UP, SHIFT_DOWN)
+        posterior = softmax(likelihood - (distance**2 + spreads**2) / 2)
+        return cls(float((posterior * slopes).sum()), float((posterior * shifts).sum()))
+
+    def probability(self, evidence: Floats) -> Floats:
+        return expit(self.slope * evidence + self.shift)
+
+
+@dataclass(frozen=True)
+class JudgeCalibration:
+    """What a Judge's yes and no are worth, in log-odds, by held-out known pairs and their hard rivals."""
+
+    threshold: float = 0.0
+    trust: float = 0.0
+    for_match: float = 0.0
+    against_match: float = 0.0
+
+    @classmethod
+    def fit(cls, evidence: Floats, is_match: Flags) -> Self:
+        """Take the likelihood ratios on the probes, shrunk by how poorly the answers separate them."""
+        from scipy.stats import fisher_exact
+
+        if is_match.all() or not is_match.any():
+            return cls()
+        # Midway between the two kinds, so that a model which ranks well but leans one way still counts.
+        threshold = float(np.median(evidence[is_match]) + np.median(evidence[~is_match])) / 2
+        yes = evidence > threshold
+        table = np.array([[(yes & kind).sum(), (~yes & kind).sum()] for kind in (is_match, ~is_match)])
+        if fisher_exact(table, alternative="greater").pvalue > SIGNIFICANCE:
+            return cls()
+        rates = (table + 0.5) / (table.sum(axis=1, keepdims=True) + 1)
+        # The pairs in scope are harder than the probes, so a middling separation is worth very little there.
+        trust = float(rates[0, 0] - rates[1, 0]) ** 2
+        return cls(threshold, trust, *(trust * np.log(rates[0] / rates[1])).tolist())
+
+    def change(self, evidence: Floats) -> Floats:
+        """Return what to add to a pair's log-odds."""
+        return np.where(evidence > self.threshold, self.for_match, self.against_match)
+
+
+def log_odds(probability: Floats) -> Floats:
+    return np.clip(logit(probability), -MAX_LOG_ODDS, MAX_LOG_ODDS)
+
+
+def distance_from(cutoff: float, probability: Floats) -> Floats:
+    """Return how far each probability is from the cut-off, in log-odds."""
+    return np.abs(logit(probability) - logit(cutoff))

@@ -1,0 +1,71 @@
+"""What training leaves behind: enough to score any pair."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from verl_puer.data.pairs import Flags, Scores
+from verl_puer.inputs import Task
+from verl_puer.scoring.calibration import Calibration, JudgeCalibration
+from verl_puer.scoring.decision import Decision
+
+RoleName = Literal["enricher", "blocker", "matcher", "selector"]
+
+
+@dataclass(frozen=True)
+class CoTrained:
+    """The product of one co-training."""
+
+    folders: dict[RoleName, Path]
+    list_size: int
+    selector_weight: float  # the Selector's share of the log-odds
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A second Matcher and Selector, which reread the pairs near a cut-off."""
+
+    trained: CoTrained
+    calibration: JudgeCalibration
+    cutoff: float
+    reach: float  # how far from the cut-off it rereads, in log-odds
+    pairs_in_scope: int  # how many it reread in training
+
+
+@dataclass(frozen=True)
+class Model:
+    trained: CoTrained
+    calibration: Calibration
+    decision: Decision
+    corrector: Path | None = None
+    judge: Judge | None = None
+
+    def folders(self) -> Iterator[Path]:
+        yield from self.trained.folders.values()
+        if self.corrector:
+            yield self.corrector
+        if self.judge:
+            yield from self.judge.trained.folders.values()
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One link's model, and what it made of every candidate."""
+
+    model: Model
+    scores: Scores
+    is_match: Flags  # the final answer, which heeds the user's labels
+    rounds: list[dict[str, Any]]  # of the last co-training: each one's pointers, label counts and reward weights
+
+    @cached_property
+    def matches(self) -> Scores:
+        return self.scores[self.is_match]
+
+    def before_judge(self, task: Task) -> "Result":
+        """Return the result of the first pass alone."""
+        scores = replace(self.scores, probability=self.scores.before_judge)
+        decision = replace(self.model.decision, cutoff=(self.model.judge or self.model.decision).cutoff)
+        model = replace(self.model, decision=decision, judge=None)
+        return Result(model, scores, decision.matches(task.link, scores, task.labels), self.rounds)

@@ -1,0 +1,87 @@
+"""Fits a link: co-training, then the steps of the scoring path, with what each one needs trained just before it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from verl_puer.config.core import Config
+from verl_puer.data.rivals import Cardinality
+from verl_puer.inputs import Task
+from verl_puer.roles import Roles
+from verl_puer.scoring.calibration import Calibration
+from verl_puer.scoring.context import Context
+from verl_puer.scoring.decision import Decision, best_cutoff, chosen_cutoff
+from verl_puer.scoring.model import Model, Result
+from verl_puer.scoring.scorer import apply_overrides, calibrate, correct
+from verl_puer.store.results import load_result, save_result
+from verl_puer.store.stages import Stages
+from verl_puer.training.cascade import add_judge
+from verl_puer.training.cotraining import co_train, stage_count
+from verl_puer.training.pointers import needed_depth
+from verl_puer.training.scope import Scope
+from verl_puer.training.steps import Steps
+
+FINAL_STAGES = 3  # the Matcher, the Selector and the decision
+
+
+def fit_link(task: Task, config: Config, roles_for: Callable[[Config], Roles], stages: Stages, prefix: str) -> Path:
+    """Return the folder of the link's saved result. `prefix` is put before the names of the stages."""
+
+    def save(name: str, settings: Config, result: Result) -> Path:
+        stages.depend_on(settings.decision)
+        return stages.run(f"{name}decision", partial(save_result, result, stages.root))
+
+    if not config.cascade.enabled:
+        return save(prefix, config, _fit(task, config, roles_for(config), stages, prefix))
+    compact, name = first_pass(config), f"{prefix}compact-"
+    first = load_result(save(name, compact, _fit(task, compact, roles_for(compact), stages, name)), stages.root)
+    return save(prefix, config, add_judge(first, task, roles_for(config), config, stages, prefix))
+
+
+def first_pass(config: Config) -> Config:
+    """Return the settings of the roles that score every candidate: in a cascade, those of `compact`."""
+    if not config.cascade.enabled:
+        return config
+    compact = Config(seed=config.seed, compact=config.compact)
+    compact.blocker = replace(config.blocker, encoder=None)
+    compact.decision.cardinality = config.decision.cardinality
+    return compact
+
+
+def count_stages(task: Task, config: Config) -> int:
+    """Return how many stages `fit_link` runs, for the progress bar."""
+    first = first_pass(config)
+    optional = [first.samples(len(task.link.left)), len(task.answers) > 0]
+    judge = stage_count(config.workflow) + FINAL_STAGES if config.cascade.enabled else 0
+    return stage_count(first.workflow) + sum(optional) + FINAL_STAGES + judge
+
+
+def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) -> Result:
+    link, settings = task.link, config.decision
+    enforced = Cardinality.named(settings.cardinality) if settings.cardinality else None
+    steps = Steps(task, roles, config, stages, Scope(enforced, settings.calibrate), prefix)
+    last = co_train(steps)
+
+    steps.begin("final")
+    candidates = last.retrieved
+    if steps.sample is not None:
+        candidates = steps.retrieve(last.confirmed, None, needed_depth(last.scored))
+    evidence = steps.select(steps.match(candidates))
+    trained = steps.finish()
+
+    combined = evidence.combined(trained.selector_weight)
+    calibration = Calibration.fit(combined, evidence.isin(task.known)) if settings.calibrate else Calibration()
+    scores, corrector = calibrate(evidence, calibration, trained.selector_weight), None
+    if len(task.answers):
+        context = Context.in_fitting(link)
+        fit = partial(roles.corrector.fit, task.store, context.contested(scores), task.answers)
+        corrector = stages.fit(f"{prefix}corrector", roles.corrector, fit)
+        scores = correct(scores, roles.corrector, corrector, context, steps.records)
+
+    cardinality = enforced or Cardinality.estimate(link, scores, scores.matcher_logit, task.known)
+    cutoff = chosen_cutoff(scores, task.labels, settings, best_cutoff(scores.probability))
+    decision = Decision(cutoff, cardinality, enforced is not None)
+    scores = apply_overrides(scores, decision, steps.records)
+    model = Model(trained, calibration, decision, corrector)
+    return Result(model, scores, decision.matches(link, scores, task.labels), last.rounds)
