@@ -22,9 +22,14 @@ from safetensors.torch import load_file
 import verl_puer
 from tests.isolation import isolated
 from verl_puer.config.load import PRESETS, load_config
+from verl_puer.llm.engines import Model, Request
+from verl_puer.llm.engines.hugging_face import TransformersEngine
 from verl_puer.llm.hub import download
+from verl_puer.llm.tokens import Tokens
 from verl_puer.plugin.history import RewardState
-from verl_puer.reward import Weights
+from verl_puer.prompts import preface, selector_chat
+from verl_puer.reward import Weights, parse_answer
+from verl_puer.workflow.stages import check_weights
 from verl_puer.workflow.views import load_views
 
 pytestmark = [pytest.mark.slow, pytest.mark.verl]
@@ -136,7 +141,29 @@ def test_the_pointers_moved(run):
 def test_the_reward_weights_carried_over(run):
     first, second = (RewardState.load(stage(run, f"round{number}-selector")) for number in (1, 2))
     assert Weights() != first.weights == Weights(second.history[0].w_pos, second.history[0].w_neg) != second.weights
-    assert first.history[0].invalid_share < 1, "with no valid answer, GRPO has nothing to learn from"
+
+
+def test_grpo_had_valid_answers_to_learn_from(run):
+    # The tiny model answers for three candidates whatever it is shown, and 5 of these 12 lists are shorter.
+    assert RewardState.load(stage(run, "round1-selector")).history[0].invalid_share <= 0.5
+    for number in (1, 2):
+        log = (stage(run, f"round{number}-selector") / "verl.log").read_text()
+        rewards, gradients = (re.findall(rf"{key}:([\d.e+-]+)", log) for key in ("critic/score/max", "actor/grad_norm"))
+        # Where a list's answers all earn the same, the gradient is below 1e-5.
+        assert max(map(float, rewards)) > 0.5 and max(map(float, gradients)) > 0.01
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_most_answers_for_three_candidates_are_valid_without_a_constraint(run, number):
+    model, prompts = str(stage(run, f"round{number}-selector") / "model"), run.config.llm.prompts
+    view, grpo = load_views(run.passes[-1].models["views"], run.view)[0], run.config.llm.grpo
+    tokens = Tokens(model, preface=preface(prompts.domain, prompts.instruction))
+    prompt = tokens.prompter(selector_chat, grpo.max_prompt_tokens)
+    lists = [[view.left.record(row), *map(view.right.record, range(row, row + 3))] for row in range(40)]
+    requests = [Request(prompt(records), grpo.max_answer_tokens) for records in lists]
+    answers = TransformersEngine(batch_tokens=4096).complete(Model(model), requests)
+    invalid = [parse_answer(answer.texts[0], 3) for answer in answers].count(None)
+    assert invalid / len(lists) < 0.5
 
 
 def test_records_were_enriched_in_two_views(run):
@@ -168,6 +195,13 @@ def test_finished_stages_hold_no_pickle_and_no_checkpoint(run):
         "",
     }
     assert not list(run.folder.rglob("scratch"))
+
+
+def test_every_weights_file_has_a_checksum(run):
+    for folder in (run.folder / "stages").iterdir():
+        found = {file.relative_to(folder).as_posix() for file in folder.rglob("*.safetensors")}
+        assert json.loads((folder / "stage.json").read_text())["weights"].keys() == found
+        check_weights(folder)
 
 
 def test_running_again_repeats_no_stage(run):
