@@ -46,7 +46,7 @@ def test_the_llm_reads_new_rows_and_a_moved_run_explains_and_refits(oracle, tmp_
     new = task.left[~task.left["ref"].isin(task.known["left"])][::3]
     options = {"known": task.known, "out": tmp_path / "run", "config": preset, "overrides": SETTINGS}
     verl_puer.match(task.left.drop(new.index), task.right, **options)
-    run = verl_puer.load((tmp_path / "run").rename(tmp_path / "moved"))
+    run = verl_puer.load((tmp_path / "run").rename(tmp_path / "moved"), trust=True)
     oracle.models.clear()
     found, gold = pairs(run.predict(new)), pairs(task.gold[task.gold["left"].isin(new["ref"])])
     assert oracle.models and len(found & gold) > 0.7 * len(gold) and len(found - gold) < 0.2 * len(gold)

@@ -41,6 +41,8 @@ def read(request, tmp_path):
         ([["Kunde", "", "Konto", ""], HEADER], HEADER, "for the header"),
         ([["nr", "Kunde", "Konto", ""], ["", *HEADER[1:]]], HEADER, "for the header"),
         ([HEADER, ["Text", "Name", "Datum", "Euro"]], HEADER, "for the header"),
+        ([["Nr", "2019", "2020", "2021"]], ["Nr", "2019", "2020", "2021"], None),
+        ([["", *HEADER[1:]], ["nr", "", "", ""]], HEADER, "for the header"),
         ([HEADER, ["", "", "", "(EUR)"]], HEADER, "for the header"),
     ],
 )
@@ -85,6 +87,7 @@ def test_a_first_row_that_may_be_either_is_named_and_can_be_set(read, caplog):
         [["合计", "8", "", "112"], ["Printed on 3 May"]],
         [HEADER],
         [["END"]],
+        [["Total", "8 customers", "", "112"]],
     ],
 )
 def test_totals_and_footers_are_skipped_with_a_word(read, caplog, below):
@@ -100,6 +103,34 @@ def test_subtotals_are_skipped_in_a_data_frame_too():
 @pytest.mark.parametrize("last", [["K18", "Total", "", "112"], ["K18", "", "", ""], ["extra", "Total Oil", "", "5"]])
 def test_a_record_that_resembles_totals_stays(read, last):
     assert read([HEADER, *RECORDS, last]).rows[-1] == last
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [["Total Recall", "", "1990"], ["Sum Ting", "", "77"], ["Tom Price", "Cape Town", ""], ["Zed", "Rome", "TBD"]],
+)
+@pytest.mark.parametrize("place", [0, 3, 8])
+def test_an_odd_record_stays_anywhere_in_a_table_without_ids(read, odd, place):
+    records = [[name, f"Town {name[-4:]}", str(1950 + at)] for at, name in enumerate(PEOPLE)]
+    rows = [["name", "city", "year"], *records[:place], odd, *records[place:]]
+    assert read(rows).rows == rows
+
+
+@pytest.mark.parametrize("remark", ["(8 rows)", "Source: the register"])
+def test_a_closing_remark_is_skipped_and_words_that_all_values_share_can_name_a_column(read, remark):
+    rows = [["School District", "County"], *([f"{name} School District", name[-4:]] for name in PEOPLE)]
+    assert read([*rows, [remark]]).rows == rows
+
+
+def test_row_numbers_count_a_skipped_subtotal():
+    task = make("companies", 60)
+    left = task.left.drop(columns="ref").assign(staff="")
+    left = pd.concat([left[:30], pd.DataFrame([["Subtotal", "", "360"]], columns=left.columns), left[30:]])
+    left["staff"] = [*map(str, range(100, 100 + len(left)))]
+    numbers = {id_: str(1 + at + (at >= 30)) for at, id_ in enumerate(task.left["ref"])}
+    table = load_inputs(left, task.right, task.known.replace({"left": numbers})).view.left
+    names = [table.record(table.row_of(number))["legal_name"] for number in numbers.values()]
+    assert names == list(task.left["legal_name"])
 
 
 def test_a_company_called_total_stays_in_a_table_without_ids(read):

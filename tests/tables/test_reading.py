@@ -112,6 +112,13 @@ def test_bad_input_is_refused_with_its_cause(load, change, message):
         load(**change)
 
 
+@pytest.mark.parametrize("delimiter", ";\t|")
+def test_commas_in_every_cell_do_not_hide_the_delimiter(tmp_path, delimiter):
+    rows = [["name", "address"], *([f"Lee, Ann {at}", f"{at} Mill Road, Bath, UK"] for at in range(30))]
+    (tmp_path / "t.csv").write_text("\n".join(map(delimiter.join, rows)))
+    assert read_sheet(tmp_path / "t.csv", "table").rows == rows
+
+
 CELL = st.text(st.characters(exclude_categories=["Cs", "Cc"], include_characters='\n",;|'), max_size=8).map(str.strip)
 
 

@@ -16,7 +16,7 @@ def serial(dates):
     return days.astype("Int64").astype(str).where(days.notna() & (dates.str.len() == 10), dates)
 
 
-@pytest.mark.parametrize("suffix", ["", ".0"])
+@pytest.mark.parametrize("suffix", ["", ".0", ".75"])
 def test_a_column_of_serial_days_is_read_as_the_dates(caplog, suffix):
     left = TASK.left.assign(dob=serial(TASK.left["dob"]) + suffix, zip=[str(20_000 + at**2) for at in TASK.left.index])
     inputs = load_inputs(left, TASK.right, TASK.known)
@@ -33,6 +33,13 @@ def test_one_column_may_mix_dates_and_serial_days_but_a_year_is_no_day():
     assert (mixed["dob"] != clean["dob"]).sum() > 30
     read, expected = (load_inputs(table, None, task.known).view.left for table in (mixed, clean))
     assert read.fields.equals(expected.fields) and "1987" in read.columns["dob"]
+
+
+def test_one_stray_date_does_not_turn_postcodes_into_dates():
+    codes = ["1980-01-02", *(str(20_000 + at**2) for at in TASK.left.index[1:])]
+    assert sorted(load_inputs(TASK.left.assign(zip=codes), TASK.right, TASK.known).view.left.columns["zip"]) == sorted(
+        codes
+    )
 
 
 @pytest.mark.parametrize("stored_as_days", [False, True])

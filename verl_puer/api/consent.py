@@ -1,4 +1,4 @@
-"""A run folder may be someone else's, so the programs and servers that it names need the user's consent."""
+"""A run folder may be someone else's, so its language models, programs and servers need the user's consent."""
 
 import json
 from operator import attrgetter
@@ -8,10 +8,17 @@ from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
 from verl_puer.receipts import has_receipt, write_receipt
 
-# The overrides go to other programs unchanged, and can make them load code.
-FOR_INFERENCE = "llm.inference.server.url", "llm.inference.server.api_key_env", "llm.inference.overrides"
+# The overrides go to other programs unchanged, and a model's own files can name code for its library to load.
+FOR_INFERENCE = (
+    "roles",
+    "blocker.encoder",
+    "llm.inference.server.url",
+    "llm.inference.server.api_key_env",
+    "llm.inference.overrides",
+)
 FOR_TRAINING = (
     *FOR_INFERENCE,
+    "llm.model",
     "llm.sft.executable",
     "llm.sft.overrides",
     "llm.grpo.overrides",
@@ -32,8 +39,8 @@ def check_consent(root: Path, config: Config, used: tuple[str, ...]) -> None:
     if outward and not has_receipt("fit", root, json.dumps(_outward(config, FOR_TRAINING)).encode()):
         listed = "".join(f"\n  {name}: {value!r}" for name, value in outward.items())
         raise ConfigError(
-            f"The settings in {root} would run programs or send your rows to servers, and you did not make this run "
-            f"here:{listed}\nTo allow that, add --trust, or call verl_puer.load(folder, trust=True)."
+            f"The settings in {root} would load its models, run programs or send your rows to servers, and you did "
+            f"not make this run here:{listed}\nTo allow that, add --trust, or call verl_puer.load(folder, trust=True)."
         )
 
 

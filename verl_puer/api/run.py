@@ -176,7 +176,7 @@ class Run:
     @cached_property
     def _judge(self) -> Judge:
         def roles(fitted: Fitted, config: Config) -> Roles:
-            if config.roles == "llm":
+            if config.roles == "llm" or config.blocker.encoder:
                 self._check_consent(FOR_INFERENCE)
             for model in fitted.models.values():
                 check_weights(model)
@@ -184,6 +184,8 @@ class Run:
 
         passes, scores = self.passes, self.passes[-1].scores
         if self.summary["algorithm"] != ALGORITHM:
+            if first_pass(self.config).blocker.encoder:
+                self._check_consent(FOR_INFERENCE)
             new = retrained(self.root, Path(self.summary["passes"][-1]).name, self.inputs, self.config, passes)
             passes, scores = new.passes, new.scores
         with_roles = [

@@ -18,6 +18,7 @@ from verl_puer.llm.checks import check_settings
 from verl_puer.llm.hub import BUILTIN
 from verl_puer.llm.node.hardware import Node, check_driver, driver_fault, visible_cards
 from verl_puer.llm.node.software import check_compiler
+from verl_puer.llm.playing import playing_roles, uses_vllm
 
 if TYPE_CHECKING:
     from verl_puer.api.run import Run
@@ -126,10 +127,10 @@ def _profile(name: str, config: Config, out: Path) -> str:
             f"--config {name} needs a GPU, and none is visible. "
             "Without one, use --config compact, --config tiny to try the pipeline, or --dry-run."
         )
-    check_settings(config.llm)
+    check_settings(config.llm, playing_roles(config))
     check_driver(Node.measure(out), measured=True)
     plan_here(config, out)
-    if config.llm.uses_vllm:
+    if uses_vllm(config):
         check_compiler()
     return "gpu"
 

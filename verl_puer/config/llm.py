@@ -113,11 +113,6 @@ class LlmConfig:
         """The most that the Selector may write, its reasoning included."""
         return self.grpo.max_answer_tokens + self.selector.think_tokens
 
-    @property
-    def uses_vllm(self) -> bool:
-        rollouts = self.selector.fine_tune and self.grpo.device == "cuda"
-        return rollouts or any(self.engine_of(role) == "vllm" for role in self.roles().values())
-
     def engine_of(self, role: RoleConfig) -> str:
         return role.engine or self.inference.engine
 

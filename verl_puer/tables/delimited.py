@@ -6,18 +6,20 @@ import io
 from verl_puer.errors import InputError
 from verl_puer.tables.grid import MAX_CELL_CHARACTERS, Sheet, is_blank
 
-DELIMITERS = [",", ";", "\t", "|"]
+DELIMITERS = "\t;,|"  # in a tie, the first wins: commas and bars are also found inside cells
 SAMPLE_CHARACTERS = 20_000
 
 
 def read_delimited(text: str, name: str) -> Sheet:
-    from clevercsv import Detector
+    from clevercsv.detect_pattern import pattern_score
+    from clevercsv.dialect import SimpleDialect
 
     if "\0" in text:
         raise InputError(f"{name} is not a text file, or is UTF-16 with no byte-order mark. Save it as CSV in UTF-8.")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    dialect = Detector().detect(text[:SAMPLE_CHARACTERS], delimiters=DELIMITERS)
-    delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
+    # CleverCSV's full detector also wants cells of known types, and so cuts names and addresses at their commas.
+    sample = text[:SAMPLE_CHARACTERS]
+    delimiter = max(DELIMITERS, key=lambda mark: pattern_score(sample, SimpleDialect(mark, '"', ""), eps=0))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, lines, line = [], [], 1
     try:

@@ -23,6 +23,7 @@ class Sheet:
     unit: str = "line"
     headed: bool = False  # the first row is surely a header
     delimiter: str | None = None  # of a text file
+    skipped: tuple[int, ...] = ()  # the numbers of rows that were no records
     notes: tuple[str, ...] = ()  # what the user should know of how it was read
 
     @property
@@ -54,7 +55,9 @@ class Sheet:
         kept = [at for at in range(len(self.rows)) if at not in dropped]
         others = f" and {len(dropped) - 1} more" if len(dropped) > 1 else ""
         sheet = self.noting(f"skipped {self.quote(min(dropped))}{others} as {kind}")
-        return replace(sheet, rows=[self.rows[at] for at in kept], numbers=[self.numbers[at] for at in kept])
+        skipped = (*self.skipped, *(self.numbers[at] for at in dropped))
+        numbers = [self.numbers[at] for at in kept]
+        return replace(sheet, rows=[self.rows[at] for at in kept], numbers=numbers, skipped=skipped)
 
     def squared(self) -> Self:
         """Give every row the width of the first."""

@@ -1,18 +1,21 @@
 """Finds a table's header. It may stand below a title, take several rows, or be missing."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import pairwise, zip_longest
 from typing import Self
 
 from verl_puer.errors import InputError
 from verl_puer.tables.columns import cleaned
 from verl_puer.tables.grid import Sheet, check_size, filled
-from verl_puer.tables.shapes import SAMPLE_ROWS, column_shapes
+from verl_puer.tables.shapes import SAMPLE_ROWS, column_shapes, has_digit, is_plain_name
 
 MAX_HEADER_ROWS = 8
 # Fewer records than this say too little about their columns.
 MIN_RECORDS = 3
+_YEAR = re.compile(r"(19|20)[0-9]{2}")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class _Evidence:
     values: int  # they look like their column's values
     words_among_numbers: int
     usual_names: int
+    has_ids: bool  # the rows below start with an id or a number, and this one does not
 
     @classmethod
     def of(cls, rows: list[list[str]], at: int) -> Self:
@@ -32,6 +36,7 @@ class _Evidence:
             sum(column.fits(cell) for column, cell in cells),
             len({cell for column, cell in cells if column.lacks_digits(cell)}),
             sum(column.is_named_by(cell) for column, cell in cells),
+            columns[0].numeric and not has_digit(rows[at][0]),
         )
 
     @property
@@ -60,7 +65,7 @@ def with_header(sheet: Sheet, line: int | None = None, expected: Collection[str]
     if line is not None or (expected and set(expected) <= set(map(str.strip, sheet.rows[start]))):
         return _with_names_in(sheet, start, start)
     evidence = _Evidence.of(sheet.rows, start)
-    if evidence.is_record and not _counts_from_zero(sheet.rows[start]):
+    if evidence.is_record and not (is_numbered(sheet.rows[start]) or _lists_years(sheet.rows[start])):
         return _above_record(sheet, start)
     end = _last_header_row(sheet.rows, start)
     if end == start and evidence.values >= evidence.names and len(sheet.rows) > start + MIN_RECORDS:
@@ -84,10 +89,15 @@ def _has_blank_index(row: list[str], width: int) -> bool:
     return len(row) == width and not row[0].strip() and filled(row) == width - 1
 
 
-def _counts_from_zero(row: list[str]) -> bool:
+def is_numbered(row: list[str]) -> bool:
     """pandas numbers the columns that have no names."""
     names = row if row[0] else row[1:]
     return len(names) > 1 and names == [str(at) for at in range(len(names))]
+
+
+def _lists_years(row: list[str]) -> bool:
+    years = [int(cell) for cell in row if _YEAR.fullmatch(cell.strip())]
+    return len(years) > 2 and all(abs(later - earlier) == 1 for earlier, later in pairwise(years))
 
 
 def _above_record(sheet: Sheet, record: int) -> Sheet:
@@ -101,21 +111,35 @@ def _above_record(sheet: Sheet, record: int) -> Sheet:
 
 
 def _last_header_row(rows: list[list[str]], start: int) -> int:
-    last = start
+    last, widest = start, max(map(filled, rows[:SAMPLE_ROWS]))
     for at in range(start + 1, min(start + MAX_HEADER_ROWS, len(rows) - MIN_RECORDS)):
-        evidence = _Evidence.of(rows, at)
-        if evidence.is_record:
-            break
-        # Merged cells leave gaps in the upper row of a header, and a row of units has none for the id.
-        has_gaps = at == last + 1 and (filled(rows[last]) < filled(rows[at]) or not rows[at][0].strip())
-        if not evidence.values and evidence.names >= (1 if has_gaps else 2):
+        if _continues_the_header(rows, at):
             last = at
+        elif max(map(filled, rows[start : at + 1])) == widest:
+            # Only narrow rows, such as "Exported on, 3 May", can stand above the header.
+            break
     return last
+
+
+def _continues_the_header(rows: list[list[str]], at: int) -> bool:
+    """A record may have words for numbers too, so it takes more than that."""
+    evidence, row = _Evidence.of(rows, at), rows[at]
+    if evidence.values:
+        return False
+    if sum(map(is_plain_name, row)) > 1:
+        return True
+    # Merged cells leave gaps in the row above.
+    fills_a_gap = any(
+        cell.strip() and not above.strip() for cell, above in zip_longest(row, rows[at - 1], fillvalue="")
+    )
+    # A row of units has no id, and one of descriptions has words in every column.
+    is_units_or_descriptions = evidence.has_ids and (not row[0].strip() or filled(row) == len(row) > 2)
+    return evidence.words_among_numbers > 0 and (fills_a_gap or is_units_or_descriptions)
 
 
 def _with_names_in(sheet: Sheet, start: int, end: int) -> Sheet:
     """Of several rows, the first gives the names if it has them all. Otherwise each column takes its lowest."""
-    width = len(sheet.rows[end])
+    width = max(map(len, sheet.rows[start : end + 1]))
     upper = [(row + [""] * width)[:width] for row in sheet.rows[start : end + 1]]
     complete = len(set(upper[0])) == filled(upper[0]) == width
     lowest = [next(filter(str.strip, reversed(cells)), "") for cells in zip(*upper, strict=True)]

@@ -1,5 +1,6 @@
 """Finds what the known pairs call each row: the cell of some column, or else its number."""
 
+from bisect import bisect
 from itertools import product
 from statistics import fmean
 from typing import NamedTuple
@@ -115,8 +116,10 @@ def column_ids(sheet: Sheet, column: str) -> list[str]:
 def _numberings(sheet: Sheet) -> list[list[str]]:
     """Return the ways to number the rows, the most usual first."""
     header, lines = sheet.numbers[0], sheet.numbers[1:]
-    ways = [tuple(range(first, first + len(lines))) for first in (1, 0, 2)]
-    ways += [tuple(line - skipped for line in lines) for skipped in (header, header + 1, 0)]
+    # Whoever counted the rows counted a subtotal among them too.
+    skipped = sorted(line for line in sheet.skipped if line > header)
+    ways = [tuple(at + bisect(skipped, line) for at, line in enumerate(lines, first)) for first in (1, 0, 2)]
+    ways += [tuple(line - above for line in lines) for above in (header, header + 1, 0)]
     return [list(map(str, way)) for way in dict.fromkeys(ways)]
 
 

@@ -13,9 +13,9 @@ FIX = "Write an array of objects, or one JSON object on each line."
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
-def read_json(text: str, name: str) -> Sheet:
+def read_json(text: str, name: str, *, by_line: bool) -> Sheet:
     try:
-        records = _array(text, name)
+        records = None if by_line and not text.lstrip().startswith("[") else _array(text, name)
         if records is None:
             return _of_objects(_lines(text, name), name, "line")
         if records and all(isinstance(record, list) for record in records):

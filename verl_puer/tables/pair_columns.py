@@ -12,6 +12,7 @@ SIDE_WORDS = {"left": 0, "ltable": 0, "lhs": 0, "right": 1, "rtable": 1, "rhs": 
 # These tell the sides apart only if two names differ in nothing else, as `id_l` and `id_r` do.
 SIDE_MARKS = [("l", "r"), ("a", "b"), ("x", "y"), ("1", "2"), ("source", "target")]
 ID_WORDS = {"id", "key", "ref", "sku", "code", "no", "number", "row", "index", "uid", "uuid"}
+COUNTER_NAMES = {"id", "n", "no", "nr", "number"}
 
 _WORDS_OR_SCORE = re.compile(r" |^\d*[.,]\d*[1-9]|^\D+$")
 
@@ -43,10 +44,11 @@ def id_columns(sheet: Sheet, tables: Sequence[TableNames], *, named: bool) -> tu
 
 
 def describes_a_record(name: str, tables: Sequence[TableNames]) -> bool:
-    """Tell whether a column is one of a table's, as `title`, `left_title` and `title_r` may be."""
+    """Tell whether a column is one of a table's, as `left_title` and `title_r` may be."""
     marks = {*SIDE_WORDS, *(mark for pair in SIDE_MARKS for mark in pair)}
     words = [word for word in name_words(name) if word not in marks]
-    return bool(words) and any(words == name_words(column) for table in tables for column in table.columns)
+    is_marked = 0 < len(words) < len(name_words(name))
+    return is_marked and any(words == name_words(column) for table in tables for column in table.columns)
 
 
 def _side(name: str, header: list[str], tables: Sequence[TableNames]) -> int | None:
@@ -68,7 +70,7 @@ def _has_twin(words: list[str], side: int, header: list[str]) -> bool:
         for marks in SIDE_MARKS
         if marks[side] in words
     ]
-    return any(name_words(name) in twins for name in header)
+    return not "".join(words).isdigit() and any(name_words(name) in twins for name in header)
 
 
 def _names_an_id(name: str) -> bool:
@@ -79,12 +81,13 @@ def _names_an_id(name: str) -> bool:
 def _precedes_the_ids(sheet: Sheet, places: list[int], named: bool) -> bool:
     """Tell whether the first of these columns is a label or an index, so that the ids are in the next two."""
     header = sheet.rows[0]
-    if named and is_label_name(header[places[0]]):
-        return True
     first, _, third = ([row[at].strip() for row in sheet.rows[int(named) :]] for at in places[:3])
+    if named and is_label_name(header[places[0]]) and 2 * list(map(label_of, first)).count(None) < len(first):
+        return True
     if not all(third) or None not in map(label_of, third):
         return False
     only_labels = len(first) > MAX_VERDICTS and None not in map(label_of, first)
     # The left ids may count up too, before a third column of words or scores.
     before_ids = sum(bool(_WORDS_OR_SCORE.search(cell)) for cell in third) < len(third) / 2
-    return (named and is_index_name(header[places[0]])) or only_labels or (counts_up(first) and before_ids)
+    is_counter = counts_up(first) and before_ids and (not named or header[places[0]].lower() in COUNTER_NAMES)
+    return (named and is_index_name(header[places[0]])) or only_labels or is_counter

@@ -4,6 +4,7 @@ import re
 
 from verl_puer.errors import InputError
 from verl_puer.tables.columns import counts_up, name_words
+from verl_puer.tables.dates import read_date
 
 YES = {"1", "1.0", "yes", "y", "true", "t"}
 NO = {"0", "0.0", "no", "n", "false", "f"}
@@ -16,9 +17,9 @@ MAX_VERDICTS = 10
 
 _LABEL_NAME = re.compile(r"(is (a )?)?(label|match(ed)?|same|duplicate|gold|(ground )?truth)( label)?")
 _INDEX_NAME = re.compile(r"(unnamed \d+|level \d+|index|row|pair( id)?)?")
-_REMARK_NAME = re.compile(r"(.* )?(notes?|comments?|remarks?|reason|source|by|reviewer|user|date|time|timestamp|at)")
+_REMARK_NAME = re.compile(r"(.* )?(notes?|comments?|remarks?|reason|source|by|reviewer|annotator)")
 _SCORE_NAME = re.compile(r"(.* )?(score|similarity|confidence|prob|probability|grade)")
-_DENIAL = re.compile(r"(no|not|non|wrong|false|different|mismatch)\b")
+_DENIAL = re.compile(r"(no|not|non|wrong|false|incorrect|different|mismatch|rejected)\b")
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
 
 
@@ -56,7 +57,9 @@ class ExtraColumn:
         if self.filled & NON_MATCH or (self.filled <= LABELS.keys() and self.filled & NO):
             return True
         if self.is_data or _REMARK_NAME.fullmatch(_spelled(self.name or "")):
-            return any(_DENIAL.match(cell) and "match" in cell for cell in self.filled)
+            return any(map(_DENIAL.match, self.filled))
+        if all(any(read_date(cell[:10])) for cell in self.filled):
+            return False
         few_verdicts = 1 < len(set(self.cells)) <= min(MAX_VERDICTS, len(self.cells) - 1)
         return few_verdicts or self._has_low_scores or any(map(_DENIAL.match, self.filled))
 

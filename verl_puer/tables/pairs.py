@@ -10,7 +10,7 @@ from verl_puer.errors import InputError
 from verl_puer.tables.formulas import unescaped
 from verl_puer.tables.graph import SIDES
 from verl_puer.tables.grid import Sheet
-from verl_puer.tables.header import without_title
+from verl_puer.tables.header import is_numbered, without_title
 from verl_puer.tables.pair_columns import TableNames, describes_a_record, id_columns
 from verl_puer.tables.pair_labels import ExtraColumn, label_column, label_of
 from verl_puer.tables.shapes import SAMPLE_ROWS, shape
@@ -34,13 +34,13 @@ class PairList:
             raise InputError(f"{sheet.name} has one column. It needs two: the left id, then the right id.")
         if first[:3] == ["left_id", "right_id", "probability"]:
             sheet = unescaped(sheet)
+        if not sheet.headed and len(sheet.rows) > 1 and is_numbered(first):
+            sheet = replace(sheet, headed=True).noting(f"took {sheet.quote(0)} for the header that pandas writes")
         named = sheet.headed or not _starts_with_a_pair(sheet)
         ids = id_columns(sheet, tables, named=named)
         places = [*ids, *(at for at in range(len(first)) if at not in ids)]
-        # pandas writes the header `,0,1`, and the tables may have those ids.
-        headed = sheet.headed or (named and not first[0].strip())
         rows = [[row[at] for at in places] for row in sheet.rows]
-        return cls(replace(sheet, rows=rows, headed=headed), tables, places)
+        return cls(replace(sheet, rows=rows), tables, places)
 
     def ids(self, side: int) -> set[str]:
         """Return the cells of one id column, header included."""
@@ -108,7 +108,8 @@ class PairList:
             of_matches_csv = header[at] == "probability" and "source" in header
             is_data = of_matches_csv or describes_a_record(header[at], self.tables)
             cells = [self.sheet.rows[row][at] for row in pairs.index]
-            columns.append(ExtraColumn(None if 0 in pairs.index else header[at], shown[at], cells, is_data=is_data))
+            name = None if 0 in pairs.index or header[at].isdigit() else header[at]
+            columns.append(ExtraColumn(name, shown[at], cells, is_data=is_data))
         return columns
 
     def _names(self, pairs: pd.DataFrame) -> list[str]:

@@ -17,7 +17,8 @@ YEARS = range(1000, 2100)
 SAMPLE_CELLS, SAMPLE_MATCHES = 2000, 200
 # Two numbers hardly ever agree to the day by chance.
 MIN_AGREEMENT = 0.3
-_SERIAL = re.compile(r"(-?[0-9]{1,5})(?:[.,]0+)?")
+MIN_DATES = 0.05  # fewer dates among numbers are strays
+_SERIAL = re.compile(r"(-?[0-9]{1,5})(?:[.,][0-9]+)?")
 
 
 def as_dates(cells: list[str]) -> list[str]:
@@ -47,7 +48,7 @@ def mixes_dates_and_days(cells: list[str]) -> bool:
     sample = list(filter(None, cells[:: 1 + len(cells) // SAMPLE_CELLS]))
     days = sum(bool(_SERIAL.fullmatch(cell)) and len(cell) >= 5 for cell in sample)
     dates = sum(any(read_date(cell)) for cell in sample) if days else 0
-    return dates > 0 and days + dates >= MIN_SHARE * len(sample)
+    return dates >= MIN_DATES * len(sample) > 0 and days + dates >= MIN_SHARE * len(sample)
 
 
 def serial_columns(view: View, matches: pd.DataFrame, side: int) -> list[str]:

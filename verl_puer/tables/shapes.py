@@ -26,7 +26,7 @@ class ColumnShape:
     """Made from a sample of a column's cells."""
 
     shapes: Counter[str]
-    words: frozenset[str]
+    words: Counter[str]  # in how many cells each is
     numeric: bool  # most cells are numbers, or have digits in a pattern that recurs, as ids and dates do
     always_filled: bool
 
@@ -35,13 +35,15 @@ class ColumnShape:
         cells = list(filter(None, cleaned(sample)))
         shapes = Counter(map(shape, cells))
         numeric = sum(is_number(cell) or (has_digit(cell) and shapes[shape(cell)] > 1) for cell in cells)
-        words = frozenset(word for cell in cells for word in _words(cell))
+        words = Counter(word for cell in cells for word in set(_words(cell)))
         return cls(shapes, words, numeric >= max(MOST * len(cells), 2), len(cells) == len(sample))
 
     def fits(self, cell: str) -> bool:
         """Tell whether a cell looks like this column's values."""
-        words = _words(cell)
-        familiar = len(words) > 1 and 2 * sum(word in self.words for word in words) > len(words)
+        counts = [self.words[word] for word in _words(cell)]
+        # Words that most values have, such as "School District", may well name the column.
+        particular = any(0 < count <= self.shapes.total() / 2 for count in counts)
+        familiar = len(counts) > 1 and particular and 2 * sum(map(bool, counts)) > len(counts)
         return shape(cell) in self.shapes or (familiar and not self.is_named_by(cell))
 
     def lacks_digits(self, cell: str) -> bool:
@@ -70,6 +72,11 @@ def shape(cell: str) -> str:
 
 def has_digit(cell: str) -> bool:
     return bool(_DIGIT.search(cell))
+
+
+def is_plain_name(cell: str) -> bool:
+    """Tell whether a cell has no word but usual names of columns."""
+    return bool(_words(cell)) and COLUMN_WORDS.issuperset(_words(cell))
 
 
 def is_number(cell: str) -> bool:

@@ -74,12 +74,13 @@ def _read_file(source: str, name: str, encoding: str | None) -> Sheet:
     if suffix in COMPRESSED:
         data, inner = unpack(data, path, part)
         path, part, suffix = source, "", Path(inner).suffix.lower()
-    if suffix in WORKBOOKS:
+    # Many programs export tab-separated text as .xls.
+    if suffix in WORKBOOKS and not (suffix == ".xls" and b"\t" in data[:200] and b"\0" not in data[:200]):
         return read_workbook(data, path, part)
     if suffix in PARQUET:
         return _read_parquet(data, path)
     text, encoding = decode(data, path, encoding)
-    sheet = read_json(text, path) if suffix in JSON else read_delimited(text, path)
+    sheet = read_json(text, path, by_line=suffix != ".json") if suffix in JSON else read_delimited(text, path)
     return sheet if encoding == "UTF-8" else sheet.noting(f"read as {encoding} (tables.encoding names another)")
 
 

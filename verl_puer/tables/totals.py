@@ -11,10 +11,11 @@ from verl_puer.tables.shapes import ColumnShape, column_shapes, has_digit, is_nu
 MIN_RECORDS = 3
 MAX_FOOTER_ROWS = 5
 _TOTAL = re.compile(
-    r"\b(?:sub-?)?(?:total[se]?|sum|summe|gesamt\w*|zwischensumme|totaal|summa|razem|celkem|toplam|итого|всего)\b"
-    r"|[合总總小][计計]|합계",
+    r"(?:\b(?:grand |sub-?)?(?:total[se]?|sum|summe|gesamt\w*|zwischensumme"
+    r"|totaal|summa|razem|celkem|toplam|итого|всего)\b|[合总總小][计計]|합계)\W*",
     re.IGNORECASE,
 )
+_REMARK = re.compile(r"[(*\[].*|\w+: .*|.*\d+ (rows?|records?)\b.*", re.IGNORECASE)
 
 
 def without_totals(sheet: Sheet) -> Sheet:
@@ -39,8 +40,13 @@ def _is_called_total(row: list[str]) -> bool:
 
 
 def _is_total(row: list[str], columns: list[ColumnShape]) -> bool:
-    """A company may be called Total too, but its row looks like the others."""
-    return _is_called_total(row) and _has_one_label(row) and _stands_out(row, columns)
+    """A company may be called Total too, and a film Total Recall, but their names do not stand where an id should."""
+    if not _is_called_total(row):
+        return False
+    column, label = next((column, cell) for column, cell in zip(columns, row, strict=True) if cell)
+    if column.lacks_digits(label):
+        return _has_one_label(row) or bool(_TOTAL.fullmatch(label.strip()))
+    return bool(_TOTAL.fullmatch(label.strip())) and _has_one_label(row) and _stands_out(row, columns)
 
 
 def _adds_up(rows: list[list[str]], columns: list[ColumnShape]) -> bool:
@@ -58,10 +64,13 @@ def _adds_up(rows: list[list[str]], columns: list[ColumnShape]) -> bool:
 
 
 def _is_note(row: list[str], columns: list[ColumnShape]) -> bool:
-    """Tell whether a row is only some words where the records have an id, as in "Exported on 3 May"."""
+    """Tell whether a row is only a remark, such as "(40 rows)", or any words where the records have an id."""
     first, *rest = cleaned(row)
-    is_words = " " in first or not has_digit(first)
-    return not any(rest) and columns[0].numeric and is_words and not columns[0].fits(first)
+    if any(rest) or columns[0].fits(first):
+        return False
+    if columns[0].numeric:
+        return " " in first or not has_digit(first)
+    return bool(_REMARK.fullmatch(first)) and _stands_out(row, columns)
 
 
 def _has_one_label(row: list[str]) -> bool:

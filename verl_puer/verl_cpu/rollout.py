@@ -30,8 +30,8 @@ class Server:
 
     def __init__(self, model: str, dtype: str, answer_tokens: int, seed: int) -> None:
         torch.manual_seed(seed)
-        self.tokenizer = AutoTokenizer.from_pretrained(model)
-        self.model = AutoModelForCausalLM.from_pretrained(model, dtype=dtype).eval()
+        self.tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
+        self.model = AutoModelForCausalLM.from_pretrained(model, dtype=dtype, trust_remote_code=False).eval()
         own = self.model.generation_config.eos_token_id
         self.stops = list({self.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])} - {None})
         # A new config, since a model's own may hold a repetition penalty or other sampling of its own.
