@@ -175,10 +175,14 @@ class Run(StoredRun):
     @cached_property
     def _current(self) -> Result:
         """The result whose models fit today's features."""
-        return self.result if self.summary["algorithm"] == ALGORITHM else retrained(self)
+        if self.summary["algorithm"] == ALGORITHM:
+            return self.result
+        if first_pass(self.config).blocker.encoder:
+            self._check_consent(FOR_INFERENCE)
+        return retrained(self)
 
     def _roles(self, config: Config, trained: CoTrained) -> Roles:
-        if config.roles == "llm":
+        if config.roles == "llm" or config.blocker.encoder:
             self._check_consent(FOR_INFERENCE)
         for folder in trained.folders.values():
             check_weights(folder)

@@ -10,7 +10,7 @@ from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import SIDE_NAMES, Labels, Origin, Pairs
 from verl_puer.data.table import plain_id
 from verl_puer.errors import InputError
-from verl_puer.readers.header import without_title
+from verl_puer.readers.header import is_numbered, without_title
 from verl_puer.readers.pair_columns import TableNames, describes_a_record, id_columns
 from verl_puer.readers.pair_labels import ExtraColumn, label_column, label_of
 from verl_puer.readers.shapes import SAMPLE_ROWS, shape
@@ -39,13 +39,13 @@ class PairList:
             raise InputError(f"{sheet.name} has one column. It needs two: the left id, then the right id.")
         if first[:3] == ["left_id", "right_id", "probability"]:
             sheet = sheet.unescaped()
+        if not sheet.headed and len(sheet.rows) > 1 and is_numbered(first):
+            sheet = replace(sheet, headed=True).noting(f"took {sheet.quote(0)} for the header that pandas writes")
         named = sheet.headed or not _starts_with_a_pair(sheet)
         ids = id_columns(sheet, tables, named=named)
         places = [*ids, *(at for at in range(len(first)) if at not in ids)]
-        # pandas writes the header `,0,1`, and the tables may have those ids.
-        headed = sheet.headed or (named and not first[0].strip())
         rows = [[row[at] for at in places] for row in sheet.rows]
-        return cls(replace(sheet, rows=rows, headed=headed), tables, places)
+        return cls(replace(sheet, rows=rows), tables, places)
 
     def ids(self, side: int) -> set[str]:
         """Return the cells of one id column, header included."""
@@ -113,7 +113,8 @@ class PairList:
             of_matches_csv = header[at] == "probability" and "source" in header
             is_data = of_matches_csv or describes_a_record(header[at], self.tables)
             cells = [row[at] for row in self.sheet.rows[self.first_pair :]]
-            columns.append(ExtraColumn(header[at] if self.sheet.headed else None, shown[at], cells, is_data=is_data))
+            name = header[at] if self.sheet.headed and not header[at].isdigit() else None
+            columns.append(ExtraColumn(name, shown[at], cells, is_data=is_data))
         return columns
 
     def _names(self) -> list[str]:
