@@ -13,6 +13,7 @@ from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError
 from verl_puer.llm import checks
 from verl_puer.llm.devices import Devices
+from verl_puer.llm.engines.vllm_offline import LORA_RANKS
 from verl_puer.llm.tiny import TEMPLATE
 from verl_puer.llm.tokens import Tokens
 from verl_puer.prompts.matcher import matcher_chat
@@ -28,33 +29,37 @@ def check(*overrides, dry_run=False, columns=("title", "price")):
 
 @pytest.mark.parametrize("source", ["llm", "paper", "tiny", *BACKBONES], ids=lambda source: Path(source).stem)
 def test_every_shipped_configuration_is_sound(source):
-    config = load_config(source)
-    checks.check_settings(config.llm)
-    assert config.roles == "llm"
+    assert load_config(source).roles == "llm"
 
 
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("llm.sft.epochs=0", "llm.sft.epochs must be above 0"),
-        ("llm.sft.lora_rank=1024", "llm.sft.lora_rank must be at most 512"),
+        ("llm.sft.epochs=0", "llm.sft.epochs must be greater than 0"),
+        ("llm.sft.lora_rank=1024", "llm.sft.lora_rank must be less than or equal to 512"),
         ("llm.device=gpu", "llm.device must be"),
-        ("llm.matcher.engine=tgi", "llm.matcher.engine must be one of"),
+        ("llm.matcher.engine=tgi", "llm.matcher.engine must be 'vllm', 'transformers' or 'server'"),
         ("llm.matcher.labels=[a,a]", "two different words"),
         ("llm.enrichment.attributes=['<|im_end|>']", "llm.enrichment.attributes"),
         ("llm.inference.engine=vllm", "vLLM needs GPUs"),
         ("llm.selector.engine=server", "llm.selector.fine_tune=false"),
         ("llm.grpo.group_size=1", "group_size"),
-        ("llm.grpo.offload=yes", "offload must be one of never, between_steps, always"),
+        ("llm.grpo.offload=yes", "offload must be 'never', 'between_steps' or 'always'"),
         ("llm.grpo.rollout_gpus=3", "must divide its 2 GPUs"),
         ("llm.grpo.rollout_memory=40", "share of a card"),
-        ("llm.dtype=half", "llm.dtype must be one of"),
-        ("llm.selector.think_tokens=-1", "llm.selector.think_tokens must be 0 or more"),
+        ("llm.dtype=half", "llm.dtype must be 'bfloat16' or 'float32'"),
+        ("llm.selector.think_tokens=-1", "llm.selector.think_tokens must be greater than or equal to 0"),
     ],
 )
 def test_a_bad_setting_is_named(override, message):
     with pytest.raises(ConfigError, match=message):
-        check(override, dry_run=True)
+        load_config("tiny", [override])
+
+
+def test_sft_takes_the_largest_rank_that_vllm_loads_and_no_more():
+    load_config("llm", [f"llm.sft.lora_rank={LORA_RANKS[-1]}"])
+    with pytest.raises(ConfigError, match="lora_rank"):
+        load_config("llm", [f"llm.sft.lora_rank={LORA_RANKS[-1] + 1}"])
 
 
 @pytest.mark.parametrize(

@@ -48,9 +48,9 @@ def test_batches_are_fitted_to_the_gpus_and_rows(settings, rows, expected):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"group_size": 1}, "group_size must be at least 2"),
-        ({"max_steps": 0}, "max_steps must be at least 1"),
-        ({"temperature": 0}, "temperature must be above 0"),
+        ({"group_size": 1}, "group_size must be greater than or equal to 2"),
+        ({"max_steps": 0}, "max_steps must be greater than 0"),
+        ({"temperature": 0}, "temperature must be greater than 0"),
         ({"device": "gpu"}, "'cuda' or 'cpu'"),
         ({"nodes": 2}, "Set ray_address"),
         ({"ray_address": "auto"}, "also set gpus"),

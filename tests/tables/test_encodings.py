@@ -44,7 +44,7 @@ def test_utf8_is_always_utf8(text, start, named):
 
 def test_the_setting_names_the_encoding():
     assert decode("Zoë".encode("cp850"), "t.csv", "cp850") == ("Zoë", "cp850")
-    with pytest.raises(ConfigError, match=r"tables\.encoding: unknown encoding: klingon"):
+    with pytest.raises(ConfigError, match=r"tables\.encoding must name a text encoding such as .*, not 'klingon'"):
         load_config("compact", ["tables.encoding=klingon"])
 
 

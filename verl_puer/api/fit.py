@@ -16,7 +16,6 @@ from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
 from verl_puer.llm.node.plan import NodePlan
 from verl_puer.progress import stage_progress
-from verl_puer.reward import check_settings
 from verl_puer.roles import Roles
 from verl_puer.tables.load import Inputs, load_inputs
 from verl_puer.tables.sheet import Source
@@ -42,7 +41,6 @@ def prepare(left: Source, right: Source | None, known: Source, config: Config, *
 
 
 def check(inputs: Inputs, config: Config, *, dry_run: bool = False) -> None:
-    check_settings(config.reward)
     if config.roles == "llm":
         from verl_puer.api.llm import check_llm
 

@@ -77,7 +77,6 @@ def check_llm(config: Config, *, dry_run: bool, columns: Sequence[str] = ()) -> 
     models that it can reach.
     """
     llm, playing = config.llm, playing_roles(config)
-    checks.check_settings(llm, playing)
     if not dry_run:
         checks.check_machine(config)
     excused = suppress(OutOfReachError) if dry_run else nullcontext()

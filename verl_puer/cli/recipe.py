@@ -14,7 +14,6 @@ from verl_puer.cli.commands import DryRun, NodeOption, check_node
 from verl_puer.config.core import Config
 from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError
-from verl_puer.llm.checks import check_settings
 from verl_puer.llm.hub import BUILTIN
 from verl_puer.llm.node.hardware import Node, check_driver, driver_fault, visible_cards
 from verl_puer.llm.node.software import check_compiler
@@ -126,7 +125,6 @@ def _profile(name: str, config: Config, out: Path) -> str:
             f"--config {name} needs a GPU, and none is visible. "
             "Without one, use --config compact, --config tiny to try the pipeline, or --dry-run."
         )
-    check_settings(config.llm)
     check_driver(Node.measure(out), measured=True)
     plan_here(config, out)
     if config.llm.uses_vllm:

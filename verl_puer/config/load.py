@@ -15,10 +15,12 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from verl_puer.config.core import Config
-from verl_puer.config.ranges import check_ranges
+from verl_puer.config.validation import validate
 from verl_puer.errors import ConfigError
 
 PRESETS = Path(str(files("verl_puer") / "presets"))
+# YAML and OmegaConf raise Python's own errors for some input, such as a key of `[` or a number too large for a float.
+_UNREADABLE = (yaml.YAMLError, csv.Error, TypeError, ValueError, LookupError, OverflowError)
 
 
 def preset_names() -> list[str]:
@@ -39,13 +41,12 @@ def load_config(source: str | os.PathLike[str] = "compact", overrides: Sequence[
             merged = OmegaConf.merge(merged, _override(place))
         config = cast(Config, OmegaConf.to_object(merged))
     except (ConfigKeyError, ConfigAttributeError) as error:
-        raise ConfigError(f"{place}: {_unknown(str(error.full_key))}") from error
+        raise _refusal(place, _unknown(str(error.full_key))) from error
     except OmegaConfBaseException as error:
-        raise ConfigError(f"{place}: bad value for {error.full_key}. {str(error).splitlines()[0]}") from error
-    except (yaml.YAMLError, csv.Error, TypeError) as error:
-        raise ConfigError(f"{place}: cannot read the value. {error}") from error
-    check_ranges(config)
-    return config
+        raise _refusal(place, f"bad value for {error.full_key or 'a section'}. {str(error).splitlines()[0]}") from error
+    except _UNREADABLE as error:
+        raise _refusal(place, f"cannot read the setting. {error}") from error
+    return validate(config)
 
 
 def to_yaml(config: Config) -> str:
@@ -62,10 +63,13 @@ def load_saved_config(path: Path) -> Config:
     try:
         saved = _with_text(OmegaConf.to_container(OmegaConf.load(path)), without_references)
         config = cast(Config, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), saved)))
-    except (OmegaConfBaseException, yaml.YAMLError) as error:
+    except (OmegaConfBaseException, *_UNREADABLE) as error:
         raise ConfigError(f"{path}: {str(error).splitlines()[0]}") from error
-    check_ranges(config)
-    return config
+    return validate(config)
+
+
+def _refusal(place: str, reason: str) -> ConfigError:
+    return ConfigError(" ".join(f"{place}: {reason}".split()))
 
 
 def _with_text(value: Any, change: Callable[[str], str]) -> Any:

@@ -1,18 +1,15 @@
-"""Finding a wrong setting, a missing package or an unfit backbone before anything is trained."""
+"""Finding a missing package or an unfit backbone before anything is trained."""
 
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from operator import attrgetter
 
 from verl_puer.config.core import Config
-from verl_puer.config.grpo import DTYPES
 from verl_puer.config.llm import EnrichmentConfig, LlmConfig, MatcherConfig, RoleConfig, SelectorConfig
 from verl_puer.errors import ConfigError
 from verl_puer.llm import grpo
 from verl_puer.llm.devices import Devices
-from verl_puer.llm.engines.vllm_offline import LORA_RANKS
 from verl_puer.llm.enricher import longest_answer
 from verl_puer.llm.hub import read_config
 from verl_puer.llm.llama_factory import LlamaFactory
@@ -22,65 +19,6 @@ from verl_puer.llm.tokens import Tokens
 from verl_puer.prompts import CHAT_TEMPLATE_KWARGS, Chat, answer_tokens, preface, selector_chat
 from verl_puer.prompts.enrichment import enrichment_chat
 from verl_puer.prompts.matcher import matcher_chat
-
-ROLES = ("enrichment", "matcher", "selector")
-ENGINES = ("vllm", "transformers", "server")
-POSITIVE = (
-    *("sft.lora_rank", "sft.learning_rate", "sft.epochs", "sft.batch_size", "sft.micro_batch_size"),
-    *(
-        "inference.tensor_parallel",
-        "inference.batch_tokens",
-        "inference.server.timeout",
-        "inference.server.concurrency",
-    ),
-    *("enrichment.views", "enrichment.max_attributes", "enrichment.max_value_length", "enrichment.max_pairs"),
-    *("matcher.max_examples", "selector.samples", "selector.max_lists", "cpu_processes"),
-)
-NOT_NEGATIVE = ("matcher.demonstrations", "selector.demonstrations", "selector.think_tokens")
-
-
-def check_settings(config: LlmConfig, playing: Collection[str] = ROLES) -> None:
-    """Check what needs neither a package nor a model. Only the roles that are `playing` must be able to run."""
-    if "selector" in playing:
-        grpo.check_config(config.grpo)
-    for key in POSITIVE:
-        if (value := attrgetter(key)(config)) is not None and not value > 0:
-            raise ConfigError(f"llm.{key} must be above 0, not {value}.")
-    for key in NOT_NEGATIVE:
-        if (value := attrgetter(key)(config)) < 0:
-            raise ConfigError(f"llm.{key} must be 0 or more, not {value}.")
-    enrichment, labels = config.enrichment, config.matcher.labels
-    for key, valid, wanted in (
-        ("device", config.device in ("cuda", "cpu"), "'cuda' or 'cpu'"),
-        ("dtype", config.dtype in (None, *DTYPES), f"one of {', '.join(DTYPES)}"),
-        ("dtype", config.dtype != "float32" or config.device == "cpu", "bfloat16 on GPUs"),
-        ("inference.engine", config.inference.engine in ENGINES, f"one of {', '.join(ENGINES)}"),
-        ("inference.server.retries", config.inference.server.retries >= 0, "0 or more"),
-        ("sft.lora_rank", config.sft.lora_rank <= LORA_RANKS[-1], f"at most {LORA_RANKS[-1]}"),
-        ("matcher.labels", len(labels) == len(set(labels)) == 2, "two different words, the one for a match first"),
-        ("enrichment.min_vote_share", 0 <= enrichment.min_vote_share <= 1, "between 0 and 1"),
-        ("enrichment.temperature", enrichment.temperature >= 0, "0 or more"),
-        (
-            "enrichment.attributes",
-            _are_names(enrichment.attributes),
-            "distinct names of letters, digits, _, - or spaces",
-        ),
-    ):
-        if not valid:
-            raise ConfigError(f"llm.{key} must be {wanted}, not {attrgetter(key)(config)!r}.")
-    for name, role in config.roles().items():
-        if name not in playing:
-            continue
-        engine = config.engine_of(role)
-        if engine not in ENGINES:
-            raise ConfigError(f"llm.{name}.engine must be one of {', '.join(ENGINES)}, not {engine!r}.")
-        if engine == "server" and role.fine_tune:
-            raise ConfigError(
-                f"A server cannot run a model that is fine-tuned here. Set llm.{name}.fine_tune=false, "
-                f"or llm.{name}.engine to vllm or transformers."
-            )
-        if engine == "vllm" and config.device == "cpu":
-            raise ConfigError("vLLM needs GPUs. With llm.device=cpu, set llm.inference.engine=transformers.")
 
 
 def check_machine(config: Config) -> None:
@@ -197,7 +135,3 @@ def _check_budgets(
     except ConfigError as error:
         raise ConfigError(f"llm.{key}: {error}") from error
     return key, budget, answer
-
-
-def _are_names(names: Sequence[str]) -> bool:
-    return len(set(names)) == len(names) and all(re.fullmatch(r"\w[\w -]*", name) for name in names)

@@ -6,9 +6,7 @@ from verl_puer.config.llm import RoleConfig
 
 def playing_roles(config: Config) -> dict[str, RoleConfig]:
     """Return the roles that are switched on, by their keys in `llm`."""
-    roles = config.llm.roles() if config.roles == "llm" else {}
-    switches = {"matcher": config.workflow.matcher, "selector": config.workflow.selector}
-    return {name: role for name, role in roles.items() if switches.get(name, True)}
+    return {name: role for name, role in config.llm.roles().items() if config.llm_plays(name)}
 
 
 def uses_grpo(config: Config) -> bool:

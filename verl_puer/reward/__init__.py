@@ -3,6 +3,7 @@
 It needs only the standard library.
 """
 
+from verl_puer.config.reward import check_settings
 from verl_puer.reward.answers import Parser, format_answer, parse_answer
 from verl_puer.reward.scoring import (
     compute_scalar_score,
@@ -12,7 +13,7 @@ from verl_puer.reward.scoring import (
     reward,
     weighted_hamming,
 )
-from verl_puer.reward.weights import Weights, check_settings, update_weights
+from verl_puer.reward.weights import Weights, update_weights
 
 __all__ = [
     "Parser",

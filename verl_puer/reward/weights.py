@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from verl_puer.config.reward import RewardConfig
+from verl_puer.config.reward import RewardConfig, check_settings
 from verl_puer.errors import ConfigError
 
 
@@ -51,16 +51,3 @@ def update_weights(
         return weights
     w_pos, w_neg = towards(weights.w_pos, fn), towards(weights.w_neg, fp)
     return Weights(max(w_pos, w_neg / max_ratio), max(w_neg, w_pos / max_ratio))
-
-
-def check_settings(config: RewardConfig) -> None:
-    """Raise a ConfigError for the first setting that is out of range."""
-    for name, valid, wanted in (
-        ("rule", config.rule in ("corrective", "paper"), "'corrective' or 'paper'"),
-        ("alpha", 0 <= config.alpha <= 1, "between 0 and 1"),
-        ("epsilon", 0 < config.epsilon < math.inf, "above 0"),
-        ("beta", 0 <= config.beta < math.inf, "0 or more"),
-        ("max_ratio", config.max_ratio >= 1, "1 or more"),
-    ):
-        if not valid:
-            raise ConfigError(f"The reward's {name} must be {wanted}, not {getattr(config, name)!r}.")

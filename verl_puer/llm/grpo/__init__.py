@@ -20,14 +20,13 @@ With fewer training rows than `batch_size`, a batch is all of them.
 from verl_puer.llm.grpo.command import build_command
 from verl_puer.llm.grpo.job import GrpoJob, GrpoResult
 from verl_puer.llm.grpo.launcher import check_machine, train
-from verl_puer.llm.grpo.sizes import Plan, check_config, count_steps, plan, visible_gpus
+from verl_puer.llm.grpo.sizes import Plan, count_steps, plan, visible_gpus
 
 __all__ = [
     "GrpoJob",
     "GrpoResult",
     "Plan",
     "build_command",
-    "check_config",
     "check_machine",
     "count_steps",
     "plan",

@@ -13,7 +13,7 @@ from verl_puer.errors import ConfigError, StageError
 from verl_puer.llm.grpo.checkpoints import best_step, export, has_model, prune, ranks_of
 from verl_puer.llm.grpo.command import build_command, worker_environment
 from verl_puer.llm.grpo.job import GrpoJob, GrpoResult
-from verl_puer.llm.grpo.sizes import check_config, count_steps, visible_gpus
+from verl_puer.llm.grpo.sizes import count_steps, visible_gpus
 from verl_puer.llm.node import strategy
 from verl_puer.llm.node.hardware import Node
 from verl_puer.llm.node.shapes import shape_of
@@ -41,7 +41,7 @@ def train(job: GrpoJob, on_step: Callable[[int, int], None] | None = None) -> Gr
     """
     rows = len(read_rows(job.train))
     read_rows(job.validation)
-    check_config(job.grpo)
+    job = replace(job, grpo=job.grpo.checked())
     check_machine(job.grpo)
     job = _planned(job)
     command, steps = build_command(job, rows), count_steps(job.grpo, rows)
