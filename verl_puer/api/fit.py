@@ -19,7 +19,6 @@ from verl_puer.progress import stage_progress
 from verl_puer.readers.load import load_inputs
 from verl_puer.readers.sources import Source
 from verl_puer.report.files import write_files
-from verl_puer.reward import check_settings
 from verl_puer.roles import Roles
 from verl_puer.store.answers import labels_from_answers
 from verl_puer.store.folder import ALGORITHM, LOGS, claim, draft, publish
@@ -41,7 +40,6 @@ def prepare(left: Source, right: Source | None, known: Source, config: Config, *
 
 
 def check(inputs: Inputs, config: Config, *, dry_run: bool = False) -> None:
-    check_settings(config.reward)
     if config.roles == "llm":
         from verl_puer.api.llm_roles import check_llm
 
