@@ -4,12 +4,16 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
+from scipy.special import logit
 
 import verl_puer
 from verl_puer.cli import main
+from verl_puer.data.pairs import Candidates, Pairs, Scores
+from verl_puer.data.table import Table
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -33,6 +37,28 @@ def read(path):
 
 def pairs(frame):
     return set(zip(frame.iloc[:, 0], frame.iloc[:, 1], strict=True))
+
+
+def table(name="table", **columns):
+    """A table of these columns, whose ids are its row numbers."""
+    size = len(next(iter(columns.values())))
+    return Table.of(name, list(map(str, range(size))), {column: list(cells) for column, cells in columns.items()})
+
+
+def rows(listed):
+    """The Pairs of a list of (left row, right row)."""
+    return Pairs.at([left for left, _ in listed], [right for _, right in listed])
+
+
+def ids(link, chosen):
+    return {(link.left.ids[left], link.right.ids[right]) for left, right in chosen.tuples()}
+
+
+def scores(listed):
+    """The Scores of a dictionary from (left row, right row) to a probability."""
+    probability = np.array(list(listed.values()), float)
+    candidates = Candidates.unranked(rows(list(listed)), probability)
+    return Scores(*Candidates.columns(candidates).values(), *[logit(probability)] * 2, *[probability] * 3)
 
 
 def match(out, left=EXAMPLE.left, right=EXAMPLE.right, known=EXAMPLE.known, overrides=()):

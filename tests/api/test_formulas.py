@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.conftest import pairs, read
-from verl_puer.data.formulas import escape, to_csv, unescaped
+from verl_puer.data.formulas import escape, to_csv
 from verl_puer.readers.load import read_table
 from verl_puer.readers.sources import read_sheet
 
@@ -32,7 +32,7 @@ def test_any_cells_are_read_back_unchanged(tmp_path_factory, cells):
     file = tmp_path_factory.getbasetemp() / "escaped.csv"
     rows = [[f"row {at}", cell] for at, cell in enumerate(cells)]
     file.write_bytes(to_csv(pd.DataFrame(rows, columns=["id", "=name"])))
-    assert unescaped(read_sheet(file, "table")).rows == [["id", "=name"], *rows]
+    assert read_sheet(file, "table").unescaped().rows == [["id", "=name"], *rows]
 
 
 def test_a_users_own_apostrophe_is_kept_beside_a_bare_formula(tmp_path):
@@ -42,7 +42,7 @@ def test_a_users_own_apostrophe_is_kept_beside_a_bare_formula(tmp_path):
 
 def test_no_file_holds_a_formula_and_each_is_read_back(puer, hostile_run, tmp_path):
     folder, matches = hostile_run.folder, hostile_run.folder / "matches.csv"
-    hostile_run.inputs.originals[0].to_parquet(left := tmp_path / "left.parquet")
+    hostile_run.inputs.as_read["left"].cells.to_parquet(left := tmp_path / "left.parquet")
     for out in "found.csv", "found.parquet":
         assert puer("predict", folder, "--left", left, "--out", tmp_path / out).status == 0
     assert puer("score", folder, "--pairs", matches, "--out", tmp_path / "scores.csv").status == 0
@@ -55,4 +55,4 @@ def test_no_file_holds_a_formula_and_each_is_read_back(puer, hostile_run, tmp_pa
     assert pairs(read(tmp_path / "scores.csv")) == pairs(read(matches))
     assert hostile_run.evaluate(gold=matches).f1 == hostile_run.evaluate(gold=read(matches).iloc[:, :2]).f1 == 1
     unmatched = read_table(folder / "unmatched_left.csv", "table").rows[1:]
-    assert all(row in hostile_run.inputs.originals[0].to_numpy().tolist() for row in unmatched)
+    assert all(row in hostile_run.inputs.as_read["left"].cells.to_numpy().tolist() for row in unmatched)

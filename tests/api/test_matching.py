@@ -88,7 +88,7 @@ def test_labels_overrule_the_models_and_a_wrong_one_is_flagged(tmp_path):
 
 def test_a_moved_run_scores_any_pair_and_each_on_its_own(tmp_path, example_run):
     run = verl_puer.load(shutil.copytree(example_run.folder, tmp_path / "moved"))
-    asked = pd.MultiIndex.from_product([run.view.left.ids[:8], run.view.right.ids]).to_frame(index=False)
+    asked = pd.MultiIndex.from_product([run.link.left.ids[:8], run.link.right.ids]).to_frame(index=False)
     scores = run.score(asked)
     assert pairs(scores[scores["match"] == 1]) == pairs(run.matches) & pairs(asked)
     assert np.array_equal(run.score(asked[::-50])["probability"], scores["probability"][::-50])

@@ -6,6 +6,7 @@ import pytest
 
 from tests.conftest import EXAMPLE, HOSTILE, match, pairs, read
 from tests.synthetic import make
+from verl_puer.data.pairs import Pairs
 from verl_puer.errors import InputError
 from verl_puer.report import workbook
 from verl_puer.report.records import cards
@@ -41,13 +42,13 @@ def test_the_workbook_has_both_records_and_every_cell_is_text(hostile_run):
 
 def test_a_card_for_an_unknown_id_is_an_error_and_no_other_row(example_run):
     with pytest.raises(InputError, match="'nobody' is not in"):
-        cards(example_run.view, [{"left_id": "nobody", "right_id": example_run.view.right.ids[0]}])
+        cards(example_run.link, [{"left_id": "nobody", "right_id": example_run.link.right.ids[0]}])
 
 
 def test_a_sheet_that_is_cut_short_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_ROWS", 2)
-    table, matches = pd.DataFrame({"id": list("abcde")}), pd.DataFrame({"left": [0], "right": [1]})
-    content = workbook.render_workbook(matches.assign(probability=1, source="known"), [table], [table], tmp_path)
+    table, matches = pd.DataFrame({"id": list("abcde")}), pd.DataFrame({"probability": [1], "source": ["known"]})
+    content = workbook.render_workbook(matches, Pairs.at([0], [1]), [table], [table], tmp_path)
     (tmp_path / "book.xlsx").write_bytes(content)
     assert sheets(tmp_path / "book.xlsx")["Unmatched"][-1][0].value.startswith("3 more rows")
 

@@ -1,7 +1,5 @@
 """New rows, and explanations."""
 
-from dataclasses import replace
-
 import pandas as pd
 import pytest
 
@@ -25,7 +23,7 @@ def run(tmp_path_factory):
 def test_new_rows_on_either_side_or_both_find_their_matches(run, left, right):
     lefts, rights = (
         set(stored.ids if new is None else new.iloc[:, 0])
-        for new, stored in zip((left, right), run.view.tables, strict=True)
+        for new, stored in zip((left, right), run.link.tables, strict=True)
     )
     gold, found = {(a, b) for a, b in pairs(TASK.gold) if a in lefts and b in rights}, pairs(run.predict(left, right))
     assert len(gold) > 20 and 2 * len(gold & found) / (len(gold) + len(found)) > 0.93
@@ -50,14 +48,6 @@ def test_rows_that_were_in_the_run_get_the_same_answers_under_any_id(run_copy):
     assert run_copy.predict(EXAMPLE.left, EXAMPLE.right).equals(run_copy.matches)
     renamed = run_copy.predict(left.assign(id=left["id"] + "!"))
     assert renamed.assign(left_id=renamed["left_id"].str[:-1]).equals(run_copy.matches)
-
-
-def test_pairs_scored_as_if_unseen_get_the_probability_that_fitting_gave_them(example_run):
-    judge, stored = example_run._judge, example_run.passes[-1].scores
-    for at in stored.index[stored["probability"].between(0.02, 0.999)][:15]:
-        forgetful = replace(judge, scores=stored.drop(at))
-        again = forgetful.judge(stored.loc[[at], ["left", "right"]])
-        assert again["probability"].item() == pytest.approx(stored.loc[at, "probability"], abs=1e-6)
 
 
 def test_an_edited_row_does_not_compete_with_its_earlier_version(example_run):
@@ -95,11 +85,11 @@ def test_an_explanation_credits_the_fields_that_agree_and_blames_those_that_diff
 
 
 def test_the_command_says_when_a_pair_was_never_compared_or_is_known(puer, hostile_run):
-    left_id, right_id = hostile_run.view.left.ids[0], "odder"
+    left_id, right_id = hostile_run.link.left.ids[0], "odder"
     assert "never compared" in puer("explain", hostile_run.folder, left_id, right_id).out
     printed = puer("explain", hostile_run.folder, "odd", "odder").out
     assert "You marked it as a match" in printed and "The Blocker missed it" in printed and "Чайник" in printed
-    escape = hostile_run.inputs.originals[0].query("`<i>note</i>`.str.startswith('\x1b')")["id"].iloc[0]
+    escape = hostile_run.inputs.as_read["left"].cells.query("`<i>note</i>`.str.startswith('\x1b')")["id"].iloc[0]
     assert "\x1b" not in puer("explain", hostile_run.folder, escape, "odder").out
     missing = puer("explain", hostile_run.folder, "-1", "odder")
     assert missing.status == 2 and "'-1' is not in the run's left table" in missing.err

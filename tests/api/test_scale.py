@@ -14,10 +14,9 @@ from tests.conftest import EXAMPLE, ROOT, match, pairs, read
 from tests.isolation import isolated
 from tests.synthetic import duplicates, make
 from verl_puer.api.roles import build_roles
-from verl_puer.api.fit import count_stages
 from verl_puer.errors import ConfigError
-from verl_puer.roles import Pairs
 from verl_puer.parallel.workers import Workers
+from verl_puer.training.fitting import count_stages
 
 
 @pytest.mark.slow
@@ -26,23 +25,20 @@ def test_a_large_table_is_trained_on_through_a_sample_and_matched_whole(tmp_path
     run = match(tmp_path, task.left, task.right, task.known, ["blocker.sample_rows=250"])
     stages = {stage["name"]: run.folder / stage["folder"] for stage in run.summary["stages"]}
     trained = pd.read_parquet(stages["round3-retrieve"] / "pairs.parquet")
-    assert (
-        (trained.groupby("left").size() >= 20).sum() <= 300 < len(task.left) == run.passes[0].scores["left"].nunique()
-    )
-    assert run.evaluate(gold=task.gold).f1 > 0.95 and len(stages) == count_stages(run.config, run.inputs)
+    assert (trained.groupby("left").size() >= 20).sum() <= 300 < len(task.left) == len(set(run.result.scores.left))
+    assert run.evaluate(gold=task.gold).f1 > 0.95 and len(stages) == 1 + count_stages(run.inputs.task, run.config)
 
 
 class Gathering(Workers):
-    def pack(self, view, pairs):
-        return view.gather(pairs)
+    def pack(self, store, pairs):
+        return store.gather(pairs)
 
 
 @pytest.mark.parametrize("role", ["blocker", "matcher"])
 def test_no_number_depends_on_how_the_work_is_cut(example_run, role):
-    fitted, whole = example_run.passes[0], getattr(build_roles(example_run.config, example_run.inputs.alignment), role)
-    items = Pairs([example_run.view], fitted.scores.sample(200, random_state=0).assign(view=0))
-    pieces = replace(whole, workers=Gathering(chunk_size=23))
-    assert np.array_equal(whole.predict(fitted.models[role], items), pieces.predict(fitted.models[role], items))
+    result, whole = example_run.result, getattr(build_roles(example_run.config), role)
+    asked = result.model.trained.folders[role], example_run.inputs.task.store, result.scores.sample(200, seed=0)
+    assert np.array_equal(whole.predict(*asked), replace(whole, workers=Gathering(chunk_size=23)).predict(*asked))
 
 
 def test_a_cluster_that_is_not_there_is_named(tmp_path):
@@ -68,7 +64,7 @@ def test_two_ray_nodes_give_the_same_scores_although_one_is_killed(tmp_path, exa
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Killed a node" in done.stdout and "similarity" in done.stdout
-    assert verl_puer.load(tmp_path).passes[0].scores.equals(example_run.passes[0].scores)
+    assert verl_puer.load(tmp_path).result.scores.to_frame().equals(example_run.result.scores.to_frame())
     assert (tmp_path / "matches.csv").read_bytes() == (example_run.folder / "matches.csv").read_bytes()
 
 

@@ -8,22 +8,24 @@ import pandas as pd
 import pytest
 
 import verl_puer
-from tests.conftest import EXAMPLE, ROOT, pairs, read
+from tests.conftest import EXAMPLE, ROOT, pairs, read, table
 from verl_puer.api.blocking import block
 from verl_puer.blocker import dense, fused, sparse
 from verl_puer.blocker.contrastive import info_nce
 from verl_puer.config.blocker import BlockerConfig
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Candidates, Pairs
 from verl_puer.errors import ConfigError
+from verl_puer.features.store import FeatureStore
 from verl_puer.metrics import blocking_quality
-from verl_puer.tables import Table, View
-from verl_puer.data.pairs import among
-from verl_puer.features.vectors import Vocabulary
 
 
 def test_pc_pq_and_rr_are_counted_at_each_k():
-    candidates = pd.DataFrame({"left": [0, 0, 1, 1], "right": [0, 1, 0, 1], "rank": [1, 2, 1, 2], "grown": False})
-    matches = pd.DataFrame({"left": [0, 1, 1, 1], "right": [0, 1, 1, 4]})
-    quality = blocking_quality(candidates, matches, (2, 5), BlockerConfig(neighbors=2))
+    candidates = Candidates(
+        *Pairs.at([0, 0, 1, 1], [0, 1, 0, 1]).ends, np.zeros(4), np.array([1, 2, 1, 2]), np.zeros(4)
+    )
+    link, matches = Link(table("a", word="ab"), table("b", word="abcde")), Pairs.at([0, 1, 1], [0, 1, 4])
+    quality = blocking_quality(link, candidates, matches, BlockerConfig(neighbors=2))
     assert quality.to_numpy() == pytest.approx(np.array([[1, 1 / 3, 1 / 2, 0.8], [2, 2 / 3, 1 / 2, 0.6]]))
 
 
@@ -62,9 +64,9 @@ def test_k_grows_only_where_lists_saturate(tmp_path, per_product, k):
 
 def test_the_blocker_learns_which_column_tells_rivals_apart(tmp_path):
     papers = [(f"{n}-{year}", f"{chr(97 + n) * 5} study", year) for n in range(25) for year in (2001, 2002, 2003)]
-    table, gold = pd.DataFrame(papers, columns=["id", "title", "year"]), pd.DataFrame([[p[0]] * 2 for p in papers])
+    frame, gold = pd.DataFrame(papers, columns=["id", "title", "year"]), pd.DataFrame([[p[0]] * 2 for p in papers])
     # A shared remark makes the wrong year's paper the more alike.
-    left, right = (table.assign(remark=[f"remark{(n + shift) % 3}xyz" for n in range(75)]) for shift in (0, 1))
+    left, right = (frame.assign(remark=[f"remark{(n + shift) % 3}xyz" for n in range(75)]) for shift in (0, 1))
     _, quality = block(left, right, known=gold.head(30), gold=gold, out=tmp_path)
     assert quality["PC"][0] == 1
 
@@ -72,7 +74,7 @@ def test_the_blocker_learns_which_column_tells_rivals_apart(tmp_path):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(fused, "find_spec", lambda name: None)
     with pytest.raises(ConfigError, match="'dense' extra"):
-        fused.FusedBlocker(BlockerConfig(encoder="any"), ()).check()
+        fused.FusedBlocker(BlockerConfig(encoder="any")).check()
 
 
 def test_an_anchors_other_matches_are_masked_among_its_negatives():
@@ -99,12 +101,12 @@ def test_thorough_fine_tunes_its_encoder_and_scores_unblocked_pairs(tmp_path):
         EXAMPLE.left, EXAMPLE.right, known=EXAMPLE.known, out=tmp_path, config="thorough", overrides=overrides
     )
     assert run.evaluate(gold=EXAMPLE.gold).f1 > 0.95
-    tuned = load_file(run.passes[0].models["blocker"] / "encoder/model.safetensors")
+    tuned = load_file(run.result.model.trained.folders["blocker"] / "encoder/model.safetensors")
     start = load_file(hf_hub_download(run.config.blocker.encoder, "model.safetensors"))
     name = "encoder.layer.0.output.dense.weight"
     assert 0 < np.abs(tuned[name] - start[name]).max() < 1e-3
-    everyone = pd.DataFrame({"left": run.view.left.ids[0], "right": run.view.right.ids})
-    assert run.score(everyone)["match"].sum() == (run.matches["left_id"] == run.view.left.ids[0]).sum()
+    everyone = pd.DataFrame({"left": run.link.left.ids[0], "right": run.link.right.ids})
+    assert run.score(everyone)["match"].sum() == (run.matches["left_id"] == run.link.left.ids[0]).sum()
     left_id, right_id = run.matches.iloc[-60, :2]
     edited = read(EXAMPLE.left).query("id == @left_id").assign(title=lambda rows: rows["title"] + " new")
     assert (left_id, right_id) in pairs(run.predict(edited))
@@ -121,10 +123,10 @@ def test_the_approximate_index_finds_what_the_exact_one_does(monkeypatch):
 
 def test_in_a_large_table_pairs_of_common_words_find_a_record(monkeypatch):
     names = [f"{a} {b}" for a, b in combinations(["".join(word) for word in permutations("abcd")], 2)]
-    tables = (Table(names, pd.DataFrame({"name": cells})) for cells in (names, [n[5:] + ", " + n[:4] for n in names]))
-    view, truth = View(*tables), pd.DataFrame({"left": range(len(names)), "right": range(len(names))})
+    link = Link(table("a", title=names), table("b", title=[name[5:] + ", " + name[:4] for name in names]))
+    truth = Pairs.at(range(len(names)), range(len(names)))
     monkeypatch.setattr(sparse, "MAX_POSTINGS", 10)
     for large, recall in (10**6, 0), (0, 1):
         monkeypatch.setattr(sparse, "LARGE", large)
-        view.forget()
-        assert among(truth, sparse.SparseView(view, Vocabulary.fit(view), ()).nearest(0, None, 1)).mean() == recall
+        store = FeatureStore(link)
+        assert truth.isin(sparse.SparseSearch(store, store.vocabulary()).nearest(0, None, 1)).mean() == recall

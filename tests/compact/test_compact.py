@@ -5,29 +5,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, rel_entr
 
+from tests.conftest import table
 from verl_puer.compact import grpo
 from verl_puer.compact.classifier import Classifier
-from verl_puer.features.comparisons import compare
 from verl_puer.compact.words import Rates, Words
 from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Pairs
+from verl_puer.features.comparisons import compare
+from verl_puer.features.store import Features, FeatureStore
 from verl_puer.reward import Weights, update_weights
-from verl_puer.tables import Table, View
-from verl_puer.features.vectors import Vocabulary
 
 
 def paired(*pairs):
-    """Return a view in which row n of each table makes pair n, and those pairs."""
-    tables = (Table([""] * len(side), pd.DataFrame({"name": side}, dtype=object)) for side in zip(*pairs, strict=True))
-    return View(*tables), pd.DataFrame({"left": range(len(pairs)), "right": range(len(pairs))})
+    """Return a store in which row n of each table makes pair n, and those pairs."""
+    left, right = (table(side, title=cells) for side, cells in zip("ab", zip(*pairs, strict=True), strict=True))
+    return FeatureStore(Link(left, right, (("title", "title"),))), Pairs.at(range(len(pairs)), range(len(pairs)))
 
 
-ALIGNMENT = (("name", "name"),)
+def frame(features):
+    return pd.DataFrame(features.values, columns=features.names)
 
 
 def test_blanks_never_agree_and_codes_ignore_punctuation():
-    view, pairs = paired(("", ""), ("phone KX-TG6700", "kxtg 6700 phone"), ("phone KX-TG6700", "phone KX-TG6701"))
-    features = compare(view, pairs, Vocabulary.fit(view), ALIGNMENT)
+    store, pairs = paired(("", ""), ("phone KX-TG6700", "kxtg 6700 phone"), ("phone KX-TG6700", "phone KX-TG6701"))
+    features = frame(compare(store, pairs, store.vocabulary()))
     assert not (features.iloc[0] > 0).any()
     assert features["record: left codes found"].tolist()[1:] == [1, 0]
     assert features["record: codes nearly equal"][2] > 0.8
@@ -35,11 +38,11 @@ def test_blanks_never_agree_and_codes_ignore_punctuation():
 
 def test_in_one_line_of_text_the_name_counts_more_than_the_boilerplate():
     shop = "free delivery on all orders from the corner shop"
-    view, pairs = paired(
+    store, pairs = paired(
         (f"trail runner max 90 {shop}", "trail runner max 90"),
         (f"trail runner max 90 {shop}", f"road racer max 95 {shop}"),
     )
-    same, sibling = (row for _, row in compare(view, pairs, Vocabulary.fit(view), ALIGNMENT).iterrows())
+    same, sibling = (row for _, row in frame(compare(store, pairs, store.vocabulary())).iterrows())
     for row, gain in (same, 1), (sibling, -1):
         assert gain * (row["order: head words cosine"] - row["record: words cosine"]) > 0.2
     assert sibling["order: tail words cosine"] == pytest.approx(1)
@@ -48,11 +51,10 @@ def test_in_one_line_of_text_the_name_counts_more_than_the_boilerplate():
 
 def test_a_word_that_matches_always_share_speaks_against_a_pair_without_it():
     taught = [(f"app{n} upgrade new", f"app{n} upgrade") for n in range(20)]
-    view, pairs = paired(*taught, ("tool upgrade", "tool"), ("tool new", "tool"))
-    counts = Words.of(view, pairs[:20], ALIGNMENT).count(np.ones(20, bool))
-    surprise = Words.of(view, pairs[20:], ALIGNMENT).features([Rates(counts)], np.zeros(2, int), Vocabulary.fit(view))[
-        "left surprise"
-    ]
+    store, pairs = paired(*taught, ("tool upgrade", "tool"), ("tool new", "tool"))
+    rates = Rates(Words.of(store, pairs[:20]).count(np.ones(20, bool)))
+    learned = Words.of(store, pairs[20:]).features([rates], np.zeros(2, int), store.vocabulary())
+    surprise = frame(learned)["left surprise"]
     assert surprise[0] > 3 * surprise[1]
 
 
@@ -79,7 +81,7 @@ def test_grpo_mends_a_timid_policy_and_moves_the_weights_by_the_formula():
     rng = np.random.default_rng(0)
     labels = (rng.random(600) < 0.3).astype(int)
     features = np.c_[np.ones(600), 2 * labels - 1 + rng.normal(size=600) / 2]
-    lists = grpo.Lists(features, labels, np.full(600, 0.5), list(np.arange(600).reshape(-1, 6)))
+    lists = grpo.FeatureLists(features, labels, np.full(600, 0.5), list(np.arange(600).reshape(-1, 6)))
     timid = np.array([-2.0, 1.0])
     policy, weights, history = grpo.train_by_grpo(
         timid, lists, lists, Weights(), CompactConfig(learning_rate=0.2), RewardConfig(), seed=0
@@ -93,11 +95,10 @@ def test_grpo_mends_a_timid_policy_and_moves_the_weights_by_the_formula():
 
 
 def test_a_classifier_selects_its_features_by_name():
-    rng = np.random.default_rng(0)
-    features = pd.DataFrame(rng.random((400, 3), np.float32), columns=["a", "b", "c"])
-    classifier = Classifier.fit(features, (features["a"] > 0.5).to_numpy(), np.ones(400), seed=0)
-    expected = classifier.log_odds(features)
-    assert classifier.trees and ((expected > 0) == (features["a"] > 0.5)).mean() > 0.95
-    assert (classifier.log_odds(features.assign(new=np.float32(9)).iloc[:, ::-1]) == expected).all()
-    with pytest.raises(KeyError, match="'b'"):
-        classifier.log_odds(features.drop(columns="b"))
+    a, b, c = np.random.default_rng(0).random((3, 400))
+    classifier = Classifier.fit(Features.of({"a": a, "b": b, "c": c}), a > 0.5, np.ones(400), seed=0)
+    expected = classifier.log_odds(Features.of({"a": a, "b": b, "c": c}))
+    assert classifier.trees and ((expected > 0) == (a > 0.5)).mean() > 0.95
+    assert (classifier.log_odds(Features.of({"new": 9 * a, "c": c, "b": b, "a": a})) == expected).all()
+    with pytest.raises(ValueError, match="'b'"):
+        classifier.log_odds(Features.of({"a": a, "c": c}))

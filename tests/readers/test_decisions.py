@@ -3,9 +3,8 @@
 import pandas as pd
 import pytest
 
-from tests.conftest import pairs
+from tests.conftest import ids, pairs
 from tests.synthetic import make
-from verl_puer.report.summary import with_ids
 from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError, InputError
 from verl_puer.readers.ids import ROW_NUMBER
@@ -30,9 +29,9 @@ def numbered(first):
 def test_with_no_id_column_rows_are_numbered_as_the_known_pairs_number_them(first):
     left = TASK.left.drop(columns="ref").assign(age=[20 + row % 60 for row in range(len(TASK.left))])
     inputs = load(left, TASK.right.drop(columns="Key"), numbered(first))
-    assert inputs.id_columns == [ROW_NUMBER, ROW_NUMBER]
-    assert inputs.view.left.record(inputs.view.left.row_of(str(first)))["dob"] == TASK.left["dob"][0]
-    assert pairs(with_ids(inputs.labels, inputs.view)) == pairs(numbered(first).astype(str))
+    assert [read.id_column for read in inputs.as_read.values()] == [ROW_NUMBER, ROW_NUMBER]
+    assert inputs.task.link.left.record(inputs.task.link.left.row_of(str(first)))["dob"] == TASK.left["dob"][0]
+    assert ids(inputs.task.link, inputs.task.given) == pairs(numbered(first).astype(str))
 
 
 def test_numbers_that_pair_unlike_rows_are_not_taken_for_row_numbers():
@@ -42,19 +41,19 @@ def test_numbers_that_pair_unlike_rows_are_not_taken_for_row_numbers():
 
 def test_columns_that_are_no_evidence_are_ignored_and_listed():
     left = TASK.left.assign(blank="", missing="N/A", source="crm", line=range(len(TASK.left)))
-    ignored = load(left, TASK.right, TASK.known, "tables.ignore=Full name,town").ignored
-    assert ignored == [
+    ignored = load(left, TASK.right, TASK.known, "tables.ignore=Full name,town").as_read.values()
+    assert [read.ignored for read in ignored] == [
         {"town": "tables.ignore", "blank": "empty", "missing": "empty", "source": "constant", "line": "row numbers"},
         {"Full name": "tables.ignore"},
     ]
-    assert "source" in load(left, TASK.right, TASK.known, "tables.keep=source").view.left.columns
+    assert "source" in load(left, TASK.right, TASK.known, "tables.keep=source").task.link.left.columns
 
 
 def test_two_phone_columns_are_both_compared_with_the_one():
     phones, odd = TASK.left["phone"], TASK.left.index % 2 == 1
     others = [f"444{row * 7919 % 10**7:07}" for row in TASK.left.index]
     left = TASK.left.drop(columns="phone").assign(home=phones.where(odd, others), work=phones.where(~odd, others))
-    alignment = set(load(left).alignment)
+    alignment = set(load(left).task.link.alignment)
     assert {("home", "Tel"), ("work", "Tel"), ("first", "Full name"), ("last", "Full name")} <= alignment
 
 
@@ -62,7 +61,7 @@ def test_the_alignment_can_be_set():
     inputs = load(
         TASK.left.rename(columns={"last": "a=b"}), TASK.right, TASK.known, "tables.align=[a=b=Full name, dob=Born]"
     )
-    assert set(inputs.alignment) == {("a=b", "Full name"), ("dob", "Born")}
+    assert set(inputs.task.link.alignment) == {("a=b", "Full name"), ("dob", "Born")}
 
 
 @pytest.mark.parametrize(

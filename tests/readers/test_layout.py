@@ -128,7 +128,7 @@ def test_row_numbers_count_a_skipped_subtotal():
     left = pd.concat([left[:30], pd.DataFrame([["Subtotal", "", "360"]], columns=left.columns), left[30:]])
     left["staff"] = [*map(str, range(100, 100 + len(left)))]
     numbers = {id_: str(1 + at + (at >= 30)) for at, id_ in enumerate(task.left["ref"])}
-    table = load_inputs(left, task.right, task.known.replace({"left": numbers})).view.left
+    table = load_inputs(left, task.right, task.known.replace({"left": numbers})).task.link.left
     names = [table.record(table.row_of(number))["legal_name"] for number in numbers.values()]
     assert names == list(task.left["legal_name"])
 
@@ -154,5 +154,5 @@ def test_a_table_that_pandas_saved_with_its_index_keeps_every_row(tmp_path):
     task = make("companies", 60)
     task.left.set_index("ref").rename_axis(None)[["legal_name"]].to_csv(tmp_path / "left.csv")
     inputs = load_inputs(tmp_path / "left.csv", task.right, task.known, TablesConfig())
-    assert sorted(inputs.view.left.ids) == sorted(task.left["ref"])
-    assert list(inputs.view.left.columns) == ["legal_name"]
+    assert sorted(inputs.task.link.left.ids) == sorted(task.left["ref"])
+    assert list(inputs.task.link.left.columns) == ["legal_name"]

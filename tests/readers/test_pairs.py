@@ -1,26 +1,28 @@
 """Which columns of a file of pairs are taken, and which files are refused."""
 
 import logging
+from dataclasses import replace
 from itertools import cycle
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.conftest import pairs
+from tests.conftest import ids, pairs, rows, table
 from tests.synthetic import duplicates, make
-from verl_puer.report.summary import with_ids
 from verl_puer.config.core import TablesConfig
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Labels, Origin
 from verl_puer.errors import InputError
-from verl_puer.tables import View
 from verl_puer.readers.known import contradiction
 from verl_puer.readers.load import load_inputs, read_pairs
 
 TASK = make("companies", 120)
 # Both tables count from 1, so a pair read in the wrong way still names two rows.
 LEFT_IDS, RIGHT_IDS = (
-    {id_: str(at) for at, id_ in enumerate(table.iloc[:, 0], 1)} for table in (TASK.left, TASK.right)
+    {id_: str(at) for at, id_ in enumerate(frame.iloc[:, 0], 1)} for frame in (TASK.left, TASK.right)
 )
 LEFT, RIGHT = TASK.left.replace({"ref": LEFT_IDS}), TASK.right.replace({"Key": RIGHT_IDS})
 MATCHES = [(LEFT_IDS[left], RIGHT_IDS[right]) for left, right in TASK.known.to_numpy().tolist()]
@@ -42,7 +44,7 @@ def load(tmp_path):
 
 
 def labelled(inputs, label):
-    return pairs(with_ids(inputs.given[inputs.given["label"] == label], inputs.view))
+    return ids(inputs.task.link, inputs.task.given[inputs.task.given.is_match == label])
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def labelled(inputs, label):
 )
 def test_the_ids_are_found_by_their_names_first(load, header, line):
     inputs = load(header, line)
-    assert labelled(inputs, 1) == set(MATCHES) and len(inputs.given) == len(MATCHES)
+    assert labelled(inputs, 1) == set(MATCHES) and len(inputs.task.given) == len(MATCHES)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +134,7 @@ def test_what_was_taken_is_said_and_kept(load, caplog):
 def test_gold_and_scored_pairs_are_read_by_name_too(load):
     inputs = load("a,b", "{0},{1}")
     asked = pd.DataFrame(MATCHES, columns=["vendor", "ledger"]).iloc[:, ::-1].assign(urgent=["no", "yes"] * 10)
-    assert pairs(with_ids(read_pairs(asked, "pairs", inputs, labels="ignored"), inputs.view)) == set(MATCHES)
+    assert ids(inputs.task.link, read_pairs(asked, inputs, TablesConfig())) == set(MATCHES)
 
 
 def test_names_that_the_ids_contradict_do_not_swap_them():
@@ -155,15 +157,14 @@ def test_ids_that_became_floats_are_found_and_kept_as_written(load):
 
 
 def test_a_float_stands_for_no_id_where_two_could_be_meant():
-    table = load_inputs(TASK.left, TASK.right, TASK.known).view.left
-    table = table.like(["9", "9.0", "1.5"], {name: cells[:3] for name, cells in table.columns.items()})
-    assert [table.row_of(id_) for id_ in ("9", "9.0", "9.00", "1", "1.50")] == [0, 1, None, None, None]
+    numbered = replace(table(word="abc"), ids=["9", "9.0", "1.5"])
+    assert [numbered.row_of(id_) for id_ in ("9", "9.0", "9.00", "1", "1.50")] == [0, 1, None, None, None]
 
 
 def test_a_chain_of_matches_around_a_non_match_is_refused_by_its_lines():
-    rows = [("p1", "p2", 1), ("p7", "p8", 1), ("p3", "p2", 1), ("p1", "p3", 0)]
+    said = [("p1", "p2", 1), ("p7", "p8", 1), ("p3", "p2", 1), ("p1", "p3", 0)]
     with pytest.raises(InputError, match="row 4 says that two records differ, but the matches on row 1, row 3 make"):
-        load_inputs(duplicates(20).left, None, pd.DataFrame(rows, columns=["a", "b", "label"]))
+        load_inputs(duplicates(20).left, None, pd.DataFrame(said, columns=["a", "b", "label"]))
 
 
 @given(st.dictionaries(st.tuples(st.integers(0, 3), st.integers(0, 3)), st.integers(0, 1), min_size=1, max_size=9))
@@ -175,8 +176,9 @@ def test_a_contradiction_is_found_exactly_when_matches_link_a_non_match(said):
             reached |= ends if ends & reached else set()
         return ("right", right) in reached
 
-    labels = pd.DataFrame([(*pair, label) for pair, label in said.items()], columns=["left", "right", "label"])
-    found = [list(said)[at] for at in contradiction(labels, View(range(4), range(4)))]
+    labels = Labels.of(rows(list(said)), np.array(list(said.values()), bool), Origin.KNOWN)
+    link = Link(table("left", word="abcd"), table("right", word="abcd"))
+    found = [list(said)[at] for at in contradiction(link, labels)]
     matches = [pair for pair in said if said[pair]]
     assert bool(found) == any(linked(*pair, matches) for pair in said if not said[pair])
     assert not found or (not said[found[0]] and set(found[1:]) <= set(matches) and linked(*found[0], found[1:]))

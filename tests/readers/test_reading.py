@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.conftest import ids
 from verl_puer.config.core import TablesConfig
 from verl_puer.errors import InputError
 from verl_puer.readers.load import load_inputs, read_table
@@ -33,8 +34,8 @@ def records(table):
 
 
 def labels(inputs):
-    ids = inputs.view.left.ids, inputs.view.right.ids
-    return {(ids[0][left], ids[1][right]): label for left, right, label in inputs.labels.to_numpy()}
+    link, given = inputs.task.link, inputs.task.given
+    return dict.fromkeys(ids(link, given), 0) | dict.fromkeys(ids(link, given.matches), 1)
 
 
 def delimited(text, delimiter):
@@ -57,7 +58,7 @@ def delimited(text, delimiter):
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(load, left):
-    assert records(load(left).view.left) == {
+    assert records(load(left).task.link.left) == {
         "007": {"name": 'Café "Zoë", Köln', "price": "12.5"},
         "1e5": {"name": "Tea house", "price": "3"},
         "NA": {"name": "Bakery"},
@@ -70,7 +71,7 @@ def test_a_table_reads_the_same_however_it_was_saved(load, left):
 def test_known_pairs_read_the_same_however_they_were_typed(load, known):
     inputs = load(known=known)
     assert labels(inputs) == {("007", "12345678901234567890"): 1, ("1e5", "007"): 1}
-    assert inputs.id_columns == ["id", "sku"]
+    assert [read.id_column for read in inputs.as_read.values()] == ["id", "sku"]
 
 
 @pytest.mark.parametrize("known", ["a,b,note,label\n1e5,007,sure,1\nNA,x,,0\n", "Label,a,b\n1,1e5,007\n0,NA,x\n"])
@@ -147,6 +148,6 @@ def test_any_file_of_pairs_gives_labels_or_our_own_error(tmp_path_factory, piece
     file.write_text("".join(pieces), encoding="utf-8")
     left, right = (pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False) for text in (LEFT, RIGHT))
     try:
-        assert load_inputs(left, right, file).labels["label"].any()
+        assert load_inputs(left, right, file).task.given.is_match.any()
     except InputError as error:
         assert "pairs.csv" in str(error) or "table" in str(error)

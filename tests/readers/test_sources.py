@@ -13,9 +13,9 @@ import xlsxwriter
 import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
+from verl_puer.readers import sheet as limits
 
 from verl_puer.errors import InputError
-from verl_puer.tables import grid
 from verl_puer.readers.load import read_table
 from verl_puer.readers.sources import read_sheet
 
@@ -140,7 +140,7 @@ def test_of_several_tables_in_a_workbook_one_must_be_named(tmp_path):
 def test_a_workbook_past_a_limit_is_refused_unread(tmp_path):
     with zipfile.ZipFile(tmp_path / "big.xlsx", "w") as archive:
         archive.writestr("xl/sharedStrings.xml", "a")
-        archive.infolist()[0].file_size = grid.MAX_EXPANDED_BYTES + 1
+        archive.infolist()[0].file_size = limits.MAX_EXPANDED_BYTES + 1
     with pytest.raises(InputError, match="expands to over 500 MB"):
         read_sheet(tmp_path / "big.xlsx", "table")
     with pytest.raises(InputError, match="expands to over 500 MB"):
@@ -157,7 +157,7 @@ def test_of_several_packed_files_one_must_be_named(tmp_path):
 
 
 def test_a_compressed_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(grid, "MAX_EXPANDED_BYTES", 20)
+    monkeypatch.setattr(limits, "MAX_EXPANDED_BYTES", 20)
     for path in holding(tmp_path / "t.gz", gzip.compress(CSV.encode())), packed(tmp_path / "t.zip", {"t": CSV}):
         with pytest.raises(InputError, match="expands to over"):
             read_sheet(path, "table")

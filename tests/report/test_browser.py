@@ -64,7 +64,7 @@ def test_only_the_words_that_differ_are_highlighted(page, example_run):
     left_id, right_id = example_run.matches.iloc[60, :2]
     page.fill("#search", f"{left_id} {right_id}")
     card = page.locator("#matches article").first
-    brand = example_run.view.left.record(example_run.view.left.row_of(left_id))["brand"]
+    brand = example_run.link.left.record(example_run.link.left.row_of(left_id))["brand"]
     assert card.inner_text().lower().count(brand.lower()) > 1 and brand not in card.locator("mark").all_inner_texts()
 
 

@@ -51,7 +51,7 @@ def test_a_torn_line_or_a_row_that_became_another_loses_only_its_own_answer(run_
     run_copy.answer(*first, "yes")
     log.write_text(log.read_text().replace(first[0], third[0]) + '{"left_id": "cut sh')
     run_copy.answer(*second, "no")
-    assert read_answers(run_copy.folder, run_copy.inputs)["label"].tolist() == [0]
+    assert read_answers(run_copy.folder, run_copy.inputs).labels.is_match.tolist() == [False]
 
 
 def test_the_server_answers_only_its_own_page(serve, run_copy):
@@ -73,4 +73,4 @@ def test_the_server_answers_only_its_own_page(serve, run_copy):
     assert [status(body=body) for body in ("[", "[]", good.replace('"no"', '"maybe"'))] == [400] * 3
     assert not (run_copy.folder / "answers.jsonl").exists()
     assert status(Origin="http://{}:{}".format(*server.server_address)) == 200
-    assert len(read_answers(run_copy.folder, run_copy.inputs)) == 1
+    assert len(read_answers(run_copy.folder, run_copy.inputs).labels) == 1

@@ -27,7 +27,7 @@ def test_it_opens_with_its_matches_and_predicts_and_explains_without_changing_th
     assert run.matches.to_csv(index=False, lineterminator="\n").encode() == stored[folder / "matches.csv"]
 
     left_id, right_id = run.matches.query("source == 'predicted'").iloc[0, :2]
-    table, id_column = run.inputs.originals[0], run.inputs.id_columns[0]
+    table, id_column = run.inputs.as_read["left"].cells, run.inputs.as_read["left"].id_column
     row = table[table[id_column] == left_id]
     column = row.columns.drop(id_column)[0]
     edited = row.assign(**{column: row[column] + " x"})

@@ -6,20 +6,25 @@ from dataclasses import replace
 import pytest
 
 from tests.conftest import EXAMPLE
+from verl_puer.api.fit import fit, prepare
 from verl_puer.api.roles import build_roles
-from verl_puer.api.fit import count_stages, fit, prepare
+from verl_puer.api.stand_ins import IdentityEnricher
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.load import load_config
-from verl_puer.tables import Table, View
-from verl_puer.data.pairs import SIDES, among
-from verl_puer.api.stand_ins import IdentityEnricher
-from verl_puer.store.results import Fitted
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Origin
+from verl_puer.data.table import Table
+from verl_puer.features.store import records_in
+from verl_puer.store.results import load_result
+from verl_puer.training.fitting import count_stages
 
 
 class TwoViews(IdentityEnricher):
-    def predict(self, model, items):
-        tables = items.views[0].left, items.views[0].right
-        return [View(*(Table(t.ids, t.fields.assign(added=word)) for t in tables)) for word in ("first", "second")]
+    def predict(self, model, link, pairs):
+        def enriched(table, word):
+            return Table.of(table.name, table.ids, table.columns | {"added": [word] * len(table)})
+
+        return [Link(*(enriched(table, word) for table in link.tables), link.alignment) for word in ("first", "second")]
 
 
 class Recording:
@@ -29,23 +34,24 @@ class Recording:
     def __getattr__(self, name):
         return getattr(self.role, name)
 
-    def fit(self, examples, start_from, out):
+    def fit(self, views, examples, start_from, out):
+        self.views = views
         self.fits.append((examples, start_from))
         if len(self.fits) == self.fail_at:
             (out / "half-written").touch()
             raise KeyboardInterrupt
-        return self.role.fit(examples, start_from, out)
+        return self.role.fit(views, examples, start_from, out)
 
 
 def run(root, *overrides, enricher=None, fail_at=None):
     config = load_config("compact", overrides)
     inputs = prepare(EXAMPLE.left, EXAMPLE.right, EXAMPLE.known, config)
-    roles = build_roles(config, inputs.alignment)
+    roles = build_roles(config)
     watched = {name: Recording(getattr(roles, name)) for name in ("blocker", "matcher")}
     roles = replace(roles, **watched, selector=Recording(roles.selector, fail_at), enricher=enricher or roles.enricher)
-    stages, passes = fit(inputs, config, roles, root)
-    assert len(stages.done) == count_stages(config, inputs)
-    return roles, [stage["name"] for stage in stages.done], Fitted.load(passes[-1], root), inputs.labels
+    stages, [saved] = fit(inputs, config, lambda _: roles, root)
+    assert len(stages.done) == 1 + count_stages(inputs.task, config)
+    return roles, [stage["name"] for stage in stages.done], load_result(saved, root), inputs.task.labels
 
 
 @pytest.fixture(scope="module")
@@ -57,10 +63,10 @@ def test_every_role_trains_on_the_known_pairs_in_both_views(two_views):
     roles, _, fitted, known = two_views
     for role in (roles.blocker, roles.matcher, roles.selector):
         for examples, _ in role.fits:
-            shown = replace(examples, frame=examples.frame[among(examples.frame, known)])
-            assert shown.frame.groupby(SIDES)["view"].nunique().tolist() == [2] * len(known)
-            assert {left["added"] for left, _ in shown.records()} == {"first", "second"}
-    assert (fitted.scores.loc[among(fitted.scores, known), "probability"] > fitted.decision.cutoff).mean() > 0.9
+            shown = examples[examples.isin(known)]
+            assert shown.to_frame().groupby(["left", "right"])["view"].nunique().tolist() == [2] * len(known)
+            assert {left["added"] for left, _ in records_in(role.views, shown, shown.view)} == {"first", "second"}
+    assert (fitted.scores[fitted.scores.isin(known)].probability > fitted.model.decision.cutoff).mean() > 0.9
 
 
 def test_the_stages_follow_the_paper(two_views):
@@ -72,23 +78,23 @@ def test_the_stages_follow_the_paper(two_views):
     assert [(one["start"], one["end"]) for one in fitted.rounds] == [(1, 20), (6, 15), (6, 15)]
     (before, fresh), (after, earlier) = roles.matcher.fits[:2]
     assert fresh is None and earlier.name.startswith("round1-matcher")
-    assert "confirmed" in set(after.frame["origin"]) - set(before.frame["origin"])
+    assert Origin.CONFIRMED in set(after.origin) - set(before.origin)
 
 
 def test_the_selectors_lists_are_short_and_split_by_entity(two_views):
-    lists = two_views[0].selector.fits[-1][0].frame
-    each = lists.groupby("list").agg(size=("left", "size"), lefts=("left", "nunique"), matched=("label", "max"))
+    lists = two_views[0].selector.fits[-1][0].to_frame()
+    each = lists.groupby("number").agg(size=("left", "size"), lefts=("left", "nunique"), matched=("is_match", "max"))
     assert each["size"].max() == 6 and each["lefts"].max() == 1 and 0 < each["matched"].mean() < 1
-    assert lists.groupby("left")["validation"].nunique().max() == 1
-    assert lists[lists["label"] == 1].groupby("right")["validation"].nunique().max() == 1
-    assert 0.1 < lists["validation"].mean() < 0.3
+    assert lists.groupby("left")["held_out"].nunique().max() == 1
+    assert lists[lists["is_match"]].groupby("right")["held_out"].nunique().max() == 1
+    assert 0.1 < lists["held_out"].mean() < 0.3
 
 
 def test_the_literal_rules_use_only_the_window_and_never_check(tmp_path):
     literal = "rounds=2 warmup_rounds=2 hard_negatives=false keep_confirmed=false confirm_top_only=false"
     roles, names, _, _ = run(tmp_path, *(f"workflow.{rule}" for rule in literal.split()))
     assert not [name for name in names if "check" in name] and len(roles.blocker.fits) == 1
-    assert set(roles.matcher.fits[2][0].frame["origin"]) == {"known", "window"}
+    assert set(roles.matcher.fits[2][0].origin) == {Origin.KNOWN, Origin.WINDOW}
 
 
 def test_an_interrupted_run_continues_to_the_same_scores(tmp_path, example_run):
@@ -96,23 +102,22 @@ def test_an_interrupted_run_continues_to_the_same_scores(tmp_path, example_run):
         run(tmp_path, fail_at=2)
     roles, _, fitted, _ = run(tmp_path)
     assert (len(roles.blocker.fits), len(roles.selector.fits)) == (1, 2)
-    assert fitted.scores.equals(example_run.passes[0].scores)
+    assert fitted.scores.to_frame().equals(example_run.result.scores.to_frame())
 
 
 @pytest.mark.slow
 def test_new_settings_for_the_selector_never_need_a_pruned_blocker(tmp_path):
     class Weighty(FusedBlocker):
-        def fit(self, examples, start_from, out):
+        def fit(self, views, examples, start_from, out):
             (out / "encoder.safetensors").write_text(
                 (start_from / "encoder.safetensors").read_text() if start_from else ""
             )
-            return super().fit(examples, start_from, out)
+            return super().fit(views, examples, start_from, out)
 
     for beta in (0.2, 0.3):
         config = load_config("compact", [f"reward.beta={beta}"])
         inputs = prepare(EXAMPLE.left, EXAMPLE.right, EXAMPLE.known, config)
-        roles = replace(build_roles(config, inputs.alignment), blocker=Weighty(config.blocker, inputs.alignment))
-        fit(inputs, config, roles, tmp_path)
+        fit(inputs, config, lambda config: replace(build_roles(config), blocker=Weighty(config.blocker)), tmp_path)
     kept = sorted(file.parent.name[:6] for file in tmp_path.rglob("encoder.safetensors"))
     assert kept == ["round1", "round3", "round3"]
 

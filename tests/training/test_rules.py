@@ -1,17 +1,24 @@
 """The workflow's rules, one at a time."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
+from tests.conftest import table
 from verl_puer.config.core import WorkflowConfig
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Candidates, Labels, Origin, Pairs, Scored
 from verl_puer.data.rivals import Cardinality
-from verl_puer.workflow import labels, quality
-from verl_puer.scoring.decision import Calibration, best_cutoff
+from verl_puer.features.store import FeatureStore
+from verl_puer.inputs import Task
+from verl_puer.scoring import estimates
+from verl_puer.scoring.calibration import Calibration
+from verl_puer.scoring.decision import best_cutoff
 from verl_puer.training.pointers import Window, windows
+from verl_puer.training.pseudo_labels import Negatives, PseudoLabeller
+from verl_puer.training.scope import Scope
 
 PROBABILITIES = st.lists(st.floats(0.01, 0.999), min_size=1, max_size=30).map(np.array)
 
@@ -33,16 +40,24 @@ def test_the_pointers_move_inwards_and_never_meet(neighbors, step, rounds):
     ],
 )
 def test_rivals_are_negatives_only_on_a_unique_side(cardinality, hard, expected):
-    candidates = pd.DataFrame({"left": [0, 0, 0, 1, 1, 1], "right": [0, 1, 2] * 2, "rank": [1, 2, 3] * 2})
-    match, config = candidates[:1].assign(origin="known"), WorkflowConfig(hard_negatives=hard)
-    negatives = labels.propose_negatives(candidates, match, Window(1, 3), cardinality, config, seed=0)
-    assert set(zip(negatives["left"], negatives["right"], strict=True)) == expected
+    pairs, ranks = Pairs.at([0, 0, 0, 1, 1, 1], [0, 1, 2] * 2), np.array([1.0, 2, 3] * 2)
+    candidates = Candidates(*pairs.ends, np.zeros(6), ranks, np.zeros(6, bool))
+    task = Task(
+        FeatureStore(Link(table("a", word="ab"), table("b", word="abc"))), Labels.of(pairs[:1], True, Origin.KNOWN)
+    )
+    labeller = PseudoLabeller(task, Scope(None, calibrates=True), WorkflowConfig(hard_negatives=hard), seed=0)
+    assert set(labeller.propose_negatives(candidates, task.known, Window(1, 3), cardinality).tuples()) == expected
 
 
 def test_the_checker_drops_negatives_that_the_matcher_takes_for_matches():
-    rows = [("window", False, -1), ("window", False, 1), ("rival", False, 2), ("rival", False, 9), ("rival", True, 9)]
-    negatives = pd.DataFrame(rows, columns=["origin", "sure", "score"])
-    assert labels.check(negatives, np.array([5.0, 6.0])).index.tolist() == [0, 2, 4]
+    candidates = Candidates.unranked(Pairs.at(range(7), range(7)), np.zeros(7))
+    checked = Scored(**Candidates.columns(candidates), matcher_logit=np.array([-1.0, 1, 2, 9, 9, 5, 6]))
+    negatives = Negatives.concat(
+        Negatives.of(candidates[:2], Origin.WINDOW, is_sure=False),
+        Negatives.of(candidates[2:4], Origin.RIVAL, is_sure=False),
+        Negatives.of(candidates[4:5], Origin.RIVAL, is_sure=True),
+    )
+    assert negatives.agreed_by(checked, matches=candidates[5:]).left.tolist() == [0, 2, 4]
 
 
 def test_calibration_recovers_a_shift_from_matches_alone():
@@ -64,13 +79,13 @@ def test_no_cutoff_has_a_better_expected_f1(probability):
 
 @given(PROBABILITIES, st.floats(0.5, 0.99))
 def test_the_cutoff_for_a_precision_reaches_it(probability, wanted):
-    accepted = probability[probability >= quality.cutoff_for_precision(probability, wanted)]
-    interval = quality.estimate_precision(accepted)
+    accepted = probability[probability >= estimates.cutoff_for_precision(probability, wanted)]
+    interval = estimates.estimate_precision(accepted)
     assert interval.low <= interval.estimate <= interval.high and interval.estimate >= wanted - 1e-4
 
 
 @pytest.mark.parametrize("recall", [0.3, 0.8, 0.97])
 def test_the_recall_interval_holds_the_truth_nine_times_in_ten(recall):
-    intervals = [quality.estimate_recall(found, 50) for found in np.random.default_rng(0).binomial(50, recall, 400)]
+    intervals = [estimates.estimate_recall(found, 50) for found in np.random.default_rng(0).binomial(50, recall, 400)]
     assert np.mean([one.low <= recall <= one.high for one in intervals]) >= 0.9
     assert max(one.high - one.low for one in intervals) < 0.3

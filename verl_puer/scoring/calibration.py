@@ -30,8 +30,8 @@ class Calibration:
     shift: float = 0.0
 
     @classmethod
-    def fit(cls, evidence: Floats, is_known: Flags) -> Self:
-        """Return the posterior mean, given the evidence of all candidates and which of them are known matches.
+    def fit(cls, evidence: Floats, known: Floats) -> Self:
+        """Return the posterior mean, given the evidence of all candidates and that of the known matches.
 
         Pseudo-labels fix the order of pairs, but not how common matches are. If the known pairs are a sample of the
         matches, each was drawn with a chance of p / sum(p). Too low a line makes the hard ones unlikely, and too high
@@ -45,8 +45,8 @@ class Calibration:
             return expit(slopes[:, None] * levels + shifts[:, None]), counts.astype(float)
 
         total = np.einsum("ij,j->i", *chances(evidence[evidence >= min(NEGLIGIBLE, evidence.max())]))
-        drawn, counts = chances(evidence[is_known])
-        likelihood = np.einsum("ij,j->i", np.log(LABEL_NOISE + drawn), counts) - is_known.sum() * np.log(
+        drawn, counts = chances(known)
+        likelihood = np.einsum("ij,j->i", np.log(LABEL_NOISE + drawn), counts) - len(known) * np.log(
             total + LABEL_NOISE
         )
         distance = (shifts - SHIFT) / np.where(shifts > SHIFT, SHIFT_UP, SHIFT_DOWN)

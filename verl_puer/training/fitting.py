@@ -9,7 +9,6 @@ from verl_puer.config.core import Config
 from verl_puer.data.rivals import Cardinality
 from verl_puer.inputs import Task
 from verl_puer.roles import Roles
-from verl_puer.scoring.calibration import Calibration
 from verl_puer.scoring.context import Context
 from verl_puer.scoring.decision import Decision, best_cutoff, chosen_cutoff
 from verl_puer.scoring.model import Model, Result
@@ -71,7 +70,7 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
     trained = steps.finish()
 
     combined = evidence.combined(trained.selector_weight)
-    calibration = Calibration.fit(combined, evidence.isin(task.known)) if settings.calibrate else Calibration()
+    calibration = steps.scope.calibration(combined, evidence.isin(task.known))
     scores, corrector = calibrate(evidence, calibration, trained.selector_weight), None
     if len(task.answers):
         context = Context.in_fitting(link)

@@ -11,7 +11,6 @@ from verl_puer.data.pairs import Candidates, Evidence, Flags, Floats, Labels, Or
 from verl_puer.data.rivals import Cardinality
 from verl_puer.errors import InputError
 from verl_puer.inputs import Task
-from verl_puer.scoring.calibration import Calibration
 from verl_puer.training.pointers import Window
 from verl_puer.training.scope import Scope
 
@@ -95,7 +94,7 @@ class PseudoLabeller:
     def confirm(self, evidence: Evidence, window: Window, cardinality: Cardinality) -> Labels:
         """Return ΔP: the pairs of P_RAG that the Selector picks in any view and the Matcher accepts."""
         config, logits, is_known = self.config, evidence.matcher_logit, evidence.isin(self.task.known)
-        calibration = Calibration.fit(evidence.combined(1), is_known) if self.scope.calibrates else Calibration()
+        calibration = self.scope.calibration(evidence.combined(selector_weight=1), is_known)
         picked = calibration.probability(evidence.selector_logit)
         agreed = (picked >= config.confidence) & ((calibration.probability(logits) > 0.5) | (logits > 0))
         if config.hard_negatives and not cardinality.unique_sides:

@@ -7,7 +7,7 @@ import numpy as np
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import AnyPairs, Flags, Floats, Labels, Pairs, Scores
 from verl_puer.data.rivals import Cardinality
-from verl_puer.scoring.calibration import log_odds
+from verl_puer.scoring.calibration import Calibration, log_odds
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,9 @@ class Scope:
     required: Pairs = field(default_factory=Pairs.empty)  # after a first pass, all that is read
     accepted: Pairs = field(default_factory=Pairs.empty)  # by the first pass
     doubtful: Pairs = field(default_factory=Pairs.empty)
+
+    def calibration(self, evidence: Floats, is_known: Flags) -> Calibration:
+        return Calibration.fit(evidence, evidence[is_known]) if self.calibrates else Calibration()
 
     def reads(self, pairs: Pairs) -> Flags:
         return np.ones(len(pairs), bool) if self.first_pass is None else pairs.isin(self.required)

@@ -1,21 +1,23 @@
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from verl_puer.tables import Table, View
+from tests import conftest
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Labels, Origin
 from verl_puer.entities.clusters import cluster
-
-
-def numbered(rows):
-    return Table([""] * rows, pd.DataFrame({"name": [f"row {row}" for row in range(rows)]}))
+from verl_puer.features.store import FeatureStore
+from verl_puer.inputs import Inputs, Task
 
 
 def groups(links, labels=(), single=True, rows=6, neighbors=20):
-    table = numbered(rows)
-    matches = pd.DataFrame([(*pair, p) for pair, p in links.items()], columns=["left", "right", "probability"])
-    said = pd.DataFrame(list(labels), columns=["left", "right", "label"], dtype=int)
-    numbers = cluster(View(table, table, single), matches.astype({"left": int, "right": int}), said, neighbors)
+    tables = [conftest.table(name, word=[f"row {row}" for row in range(rows)]) for name in ("a" if single else "ab")]
+    is_match = np.array([label for *_, label in labels], bool)
+    said = Labels.of(conftest.rows([pair for *pair, _ in labels]), is_match, Origin.KNOWN)
+    inputs = Inputs(tables, {}, [Task(FeatureStore(Link(tables[0], tables[-1])), said)])
+    numbers = cluster(inputs, [conftest.scores(links)], neighbors)
     return sorted(rows.tolist() for rows in pd.Series(numbers).groupby(numbers).indices.values() if len(rows) > 1)
 
 
