@@ -1,4 +1,4 @@
-"""The docs' examples run, and their links and settings exist."""
+"""The docs' examples run, and their links, paths and settings exist."""
 
 import os
 import re
@@ -68,6 +68,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_paths_in_the_source_and_the_tests_exist(page):
+    text = page.read_text("utf-8")
+    whole = [path.rstrip(".") for path in re.findall(r"(?<![\w/-])(?:verl_puer|tests)/[\w./*-]*", text)]
+    assert [path for path in whole if not any(ROOT.glob(path))] == []
+    # A module may be named from inside the package, as `training/pointers.py`, or from its page's folder.
+    short, folders = re.findall(r"`(\w+/[\w/]+\.py)`", text), (ROOT, ROOT / "verl_puer", page.parent)
+    assert [path for path in short if not any((folder / path).exists() for folder in folders)] == []
 
 
 def test_every_setting_is_in_the_reference():
