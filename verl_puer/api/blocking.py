@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from verl_puer.api.fit import start_stages
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.load import load_config
 from verl_puer.data.formulas import to_csv
-from verl_puer.data.pairs import Candidates, Examples, Labels
+from verl_puer.data.pairs import Candidates
 from verl_puer.errors import InputError
 from verl_puer.metrics import blocking_quality
 from verl_puer.readers.load import load_inputs, read_gold
@@ -50,8 +49,7 @@ def block(
         raise InputError(f"{root} already holds a {CANDIDATES} from elsewhere. Choose another folder for the output.")
     with claim(root):
         stages = start_stages(inputs, root)
-        examples = Examples(**Labels.columns(task.known), view=np.zeros(len(task.known), np.int64))
-        model = stages.fit("blocker", blocker, partial(blocker.fit, [task.store], examples, None))
+        model = stages.fit("blocker", blocker, partial(blocker.fit, [task.store], task.known.in_view(), None))
         found = stages.pairs("retrieve", Candidates, lambda: blocker.retrieve(model, task.store), model)
         listed = with_ids(task.link, found, rank=found.rank.astype(int), similarity=found.similarity.round(DECIMALS))
         write_atomically(root / CANDIDATES, to_csv(listed))

@@ -9,14 +9,11 @@ from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-import numpy as np
-
 from verl_puer.api.fit import start_stages
 from verl_puer.api.roles import build_roles
 from verl_puer.blocker import FusedBlocker
 from verl_puer.blocker.fused import ENCODER
 from verl_puer.compact import CompactCorrector
-from verl_puer.data.pairs import Examples, Labels
 from verl_puer.errors import InputError
 from verl_puer.scoring.context import Context
 from verl_puer.scoring.model import Result
@@ -77,8 +74,8 @@ def _beside_llms(run: StoredRun, stages: Stages, stored_as: str) -> Result:
     def train_blocker(out: Path) -> Path:
         if config.blocker.encoder:
             shutil.copytree(trained.folders["blocker"] / ENCODER, out / ENCODER, dirs_exist_ok=True)
-        known = Examples(**Labels.columns(task.known), view=np.zeros(len(task.known), np.int64))
-        return FusedBlocker(replace(config.blocker, encoder=None), config.seed).fit([task.store], known, None, out)
+        sparse = FusedBlocker(replace(config.blocker, encoder=None), config.seed)
+        return sparse.fit([task.store], task.known.in_view(), None, out)
 
     stages.depend_on(stored_as)
     folders = {**trained.folders, "blocker": stages.run("blocker", train_blocker)}

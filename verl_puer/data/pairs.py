@@ -184,6 +184,9 @@ class Labels(Pairs):
     def is_known_match(self) -> Flags:
         return self.is_match & (self.origin == Origin.KNOWN)
 
+    def in_view(self, view: int | Rows = 0) -> "Examples":
+        return Examples(**Labels.columns(self), view=np.full(len(self), view))
+
 
 @dataclass(frozen=True, eq=False)
 class Examples(Labels):

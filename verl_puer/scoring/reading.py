@@ -68,17 +68,19 @@ class Reader:
         Also return each pair's place in `asked`, which is past the end for one that only fills up a list.
         """
         others, belongs_to = context.other_candidates(asked)
-        # Each pair of a stored record is ranked among that record's stored pairs, apart from the others asked about.
-        alone = -1 - np.arange(len(asked))
-        groups = np.r_[np.where(context.is_stored(asked, LEFT), alone, asked.left), alone[belongs_to]]
+        # A new record's pairs are ranked together. Each pair of a stored record is ranked among that record's stored
+        # pairs, in a group of its own, which has a negative number so that it is no record's.
+        own_group = -1 - np.arange(len(asked))
+        groups = np.where(context.is_stored(asked, LEFT), own_group, asked.left)
         pairs = Scored.concat(asked, others)
-        order, places = by_merit(groups, pairs.matcher_logit)
-        starts = places % self.trained.list_size == 0
-        numbers = np.cumsum(starts) - 1
+        order, places = by_merit(np.r_[groups, own_group[belongs_to]], pairs.matcher_logit)
+
+        starts_a_list = places % self.trained.list_size == 0
+        numbers, leaders = np.cumsum(starts_a_list) - 1, order[starts_a_list]
         holds_wanted = np.bincount(numbers, np.r_[wanted, np.zeros(len(others))][order]) > 0
-        kept = (holds_wanted & (pairs.matcher_logit[order[starts]] > MIN_LIST_LOGIT))[numbers]
-        pairs = pairs[order[kept]]
-        return as_lists(pairs, numbers[kept], context.rivals(scored)(pairs)), order[kept]
+        is_read = (holds_wanted & (pairs.matcher_logit[leaders] > MIN_LIST_LOGIT))[numbers]
+        pairs = pairs[order[is_read]]
+        return as_lists(pairs, numbers[is_read], context.rivals(scored)(pairs)), order[is_read]
 
     def _show(self, pairs: AnyPairs) -> tuple[Views, AnyPairs]:
         return self.records.show_enriched(pairs, self.roles.enricher, self.trained.folders["enricher"])
@@ -91,8 +93,5 @@ def as_lists(pairs: Scored, numbers: Rows, rivals: Sequence[Floats]) -> Lists:
 
 def repeat_in_views(lists: AnyLists, views: int) -> AnyLists:
     """Return one copy of the lists for each view."""
-    count = lists.number.max(initial=0) + 1
-    copies = (
-        replace(lists, view=np.full(len(lists), view), number=lists.number + view * count) for view in range(views)
-    )
-    return lists.concat(*copies)
+    count, first = lists.number.max(initial=0) + 1, np.zeros_like(lists.view)
+    return lists.concat(*(replace(lists, view=first + at, number=lists.number + at * count) for at in range(views)))

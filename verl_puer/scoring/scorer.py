@@ -51,10 +51,8 @@ class Scorer:
 
 
 def calibrate(evidence: Evidence, calibration: Calibration, selector_weight: float) -> Scores:
-    probability = calibration.probability(evidence.combined(selector_weight))
-    return Scores(
-        **Evidence.columns(evidence), calibrated=probability, before_judge=probability, probability=probability
-    )
+    chance = calibration.probability(evidence.combined(selector_weight))
+    return Scores(**Evidence.columns(evidence), calibrated=chance, before_judge=chance, probability=chance)
 
 
 def correct(scores: Scores, corrector: Corrector, model: Path, context: Context, records: Records) -> Scores:
@@ -76,6 +74,5 @@ def apply_judge(scores: Scores, reread: Evidence, judge: Judge, decision: Decisi
     """Move the pairs that the Judge has `reread` by what its answer is worth."""
     change = scores.look_up(reread, judge.calibration.change(reread.combined(judge.trained.selector_weight)))
     moved = np.where(np.nan_to_num(change) == 0, scores.probability, expit(logit(scores.probability) + change))
-    return replace(
-        apply_overrides(replace(scores, probability=moved), decision, records), before_judge=scores.probability
-    )
+    judged = apply_overrides(replace(scores, probability=moved), decision, records)
+    return replace(judged, before_judge=scores.probability)

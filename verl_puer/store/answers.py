@@ -42,8 +42,10 @@ def append_answer(root: Path, inputs: Inputs, left: int, right: int, answer: str
     }
     with (root / ANSWERS).open("a+b") as file:
         # A full disk may have cut the last line short.
-        torn = file.tell() > 0 and file.seek(-1, os.SEEK_END) >= 0 and file.read(1) != b"\n"
-        file.write(b"\n" * torn + json.dumps(entry, ensure_ascii=False).encode() + b"\n")
+        file.seek(max(file.tell() - 1, 0))
+        if file.read(1) not in (b"", b"\n"):
+            file.write(b"\n")
+        file.write(json.dumps(entry, ensure_ascii=False).encode() + b"\n")
         file.flush()
         os.fsync(file.fileno())
 

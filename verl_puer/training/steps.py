@@ -137,8 +137,7 @@ class Steps:
     def _in_views(self, labels: Labels) -> Examples:
         """Show known matches in every view (P_enr), and spread the rest evenly, so that a view tells no label."""
         known, rest, views = labels[labels.is_known_match], labels[~labels.is_known_match], len(self.views)
-        copies = [Examples(**Labels.columns(known), view=np.full(len(known), view)) for view in range(views)]
-        return Examples.concat(*copies, Examples(**Labels.columns(rest), view=rest.left % views))
+        return Examples.concat(*map(known.in_view, range(views)), rest.in_view(rest.left % views))
 
     def _fit(
         self,
