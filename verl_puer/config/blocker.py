@@ -14,8 +14,8 @@ class BlockerConfig:
     rival_penalty: Share = 0.4  # how much a candidate's similarity to another left record lowers its rank
     reverse_neighbors: NonNegativeInt = 3  # each right record's nearest left records are candidates too
     sample_rows: PositiveInt = 10_000  # a larger left table is trained on through a sample of this many rows
-    encoder: str | None = None  # a sentence-transformers model; null leaves the sparse view alone
-    dense_weight: Share = 0.3  # the dense view's share of the fused similarity
+    encoder: str | None = None  # a sentence-transformers model; null leaves the sparse search alone
+    dense_weight: Share = 0.3  # the encoder's share of the fused similarity
     random_negatives: bool = False  # the encoder's negatives are any records, not a record's far candidates
     temperature: Positive = 0.02  # tau
     learning_rate: Positive = 1e-5
