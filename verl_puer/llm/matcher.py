@@ -43,6 +43,8 @@ class LlmMatcher:
         return out
 
     def predict(self, model: Path, store: FeatureStore, candidates: Candidates) -> Floats:
+        if not len(candidates):
+            return np.empty(0)
         shown = self._shortened([store.link.records(*pair) for pair in candidates.tuples()], Summariser.load(model))
         prompts = list(map(self._prompter(load_demonstrations(model)), shown))
         labels = [self.backbone.label(text) for text in self.config.labels]
