@@ -3,15 +3,16 @@
 import pytest
 
 from tests.conftest import EXAMPLE
-from verl_puer.api import llm, plan
-from verl_puer.planning.dry_run import dry_run
-from verl_puer.llm.node.choice import plan_ahead
+from verl_puer.api.llm_roles import check_llm
 from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError
 from verl_puer.llm import checks, grpo, hub
+from verl_puer.llm.counting import CountingTokenizer
 from verl_puer.llm.devices import Devices
 from verl_puer.llm.llama_factory import LlamaFactory
-from verl_puer.llm.counting import CountingTokenizer
+from verl_puer.llm.node.choice import plan_ahead
+from verl_puer.planning import costs
+from verl_puer.planning.dry_run import describe_run
 
 ALONE = ["blocker.encoder=null", "llm.enrichment.enabled=false"]
 SERVED = ["llm.inference.engine=server", "llm.inference.server.url=http://127.0.0.1:9/v1"]
@@ -32,7 +33,7 @@ def demands(monkeypatch):
 
     def check(*overrides):
         asked.clear()
-        llm.check_llm(load_config("llm", [*ALONE, *overrides]), dry_run=False)
+        check_llm(load_config("llm", [*ALONE, *overrides]), dry_run=False)
         return asked - {"torch", "transformers"}
 
     return check
@@ -73,9 +74,9 @@ def test_a_described_node_needs_grpos_gpus_only_if_grpo_runs(no_hub, tmp_path):
 @pytest.mark.parametrize("off", OTHER)
 def test_a_dry_run_neither_opens_nor_names_the_unused_model(no_hub, monkeypatch, tmp_path, off):
     opened = set()
-    monkeypatch.setattr(plan, "_counter", lambda model: opened.add(model) or CountingTokenizer())
+    monkeypatch.setattr(costs, "_counter", lambda model: opened.add(model) or CountingTokenizer())
     own = [f"llm.{name}.model=some/used" for name in ("enrichment", OTHER[off])]
     overrides = [*own, "llm.model=some/idle", f"workflow.{off}=false", "workflow.rounds=1"]
     options = {"known": EXAMPLE.known, "out": tmp_path, "config": "llm", "overrides": overrides, "node": "4x80"}
-    report = dry_run(EXAMPLE.left, EXAMPLE.right, **options)
+    report = describe_run(EXAMPLE.left, EXAMPLE.right, **options)
     assert opened == {"some/used"} and "some/used" in report and "some/idle" not in report

@@ -18,7 +18,7 @@ from verl_puer.llm.tiny import TEMPLATE
 from verl_puer.llm.tokens import Tokens
 from verl_puer.prompts.matcher import matcher_chat
 
-BLOCKER = FusedBlocker(BlockerConfig(), ())
+BLOCKER = FusedBlocker(BlockerConfig())
 BACKBONES = sorted((Path(__file__).parents[2] / "recipes/backbones").glob("*.yaml"))
 RECIPES = sorted((Path(__file__).parents[2] / "recipes").glob("run_*.sh"))
 

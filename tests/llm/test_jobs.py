@@ -9,9 +9,9 @@ import verl_puer
 from tests.conftest import pairs
 from tests.llm.scripted import ScriptedEngine
 from tests.synthetic import duplicates, make
-from verl_puer.api import fit, llm
+from verl_puer.api import fit, llm_roles
 from verl_puer.cli.recipe import results_by_model
-from verl_puer.llm.counting import CountingTokenizer, CountingBackend
+from verl_puer.llm.counting import CountingBackend, CountingTokenizer
 
 pytestmark = pytest.mark.slow
 
@@ -27,16 +27,16 @@ def oracle(monkeypatch):
         return float(first == second != [])
 
     answer = '{"1":{"kind":"person"},"2":{"kind":"person"}}'
-    engine, roles = ScriptedEngine(same, lambda request: answer), llm.llm_roles
+    engine, roles = ScriptedEngine(same, lambda request: answer), llm_roles.llm_roles
 
     def scripted(config, blocker, logs):
         trainer = CountingBackend(config.llm, cache(lambda _: CountingTokenizer()))
         parts = {"trainer": trainer, "reinforce": trainer.reinforce, "open_tokenizer": trainer.tokenizer}
         return roles(config, blocker, engine=engine, **parts)
 
-    monkeypatch.setattr(llm, "llm_roles", scripted)
+    monkeypatch.setattr(llm_roles, "llm_roles", scripted)
     monkeypatch.setattr(fit, "plan_here", lambda config, folder: None)
-    monkeypatch.setattr(llm, "check_llm", lambda *arguments, **options: None)
+    monkeypatch.setattr(llm_roles, "check_llm", lambda *arguments, **options: None)
     return engine
 
 

@@ -18,16 +18,16 @@ from hypothesis import strategies as st
 from tests.backbones import FAMILIES, real_config
 from tests.conftest import EXAMPLE, ROOT
 from tests.llm.nodes import pretend_gpus
-from verl_puer.llm.node.choice import plan_here
-from verl_puer.planning.trial import shortened
 from verl_puer.config.grpo import GrpoConfig
 from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError
 from verl_puer.llm import grpo
 from verl_puer.llm.node import hardware, shapes, software
+from verl_puer.llm.node.choice import plan_here
 from verl_puer.llm.node.hardware import GB, GIB, Node
 from verl_puer.llm.node.plan import plan_run
 from verl_puer.llm.node.shapes import Shape, shape_of
+from verl_puer.planning.trial import shortened
 
 LLM = load_config("llm")
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from verl_puer.api.fit import prepare
-from verl_puer.planning.costs import plan
 from verl_puer.benchmarks.catalogue import BENCHMARKS
 from verl_puer.config.load import load_config
 from verl_puer.llm import hub
 from verl_puer.llm.node.shapes import shape_of
+from verl_puer.planning.costs import plan
 
 EXAMPLE = [Path(__file__).parents[2] / f"examples/products/{name}.csv" for name in ("left", "right", "known")]
 AMAZON_GOOGLE = Path(os.environ.get("PUER_DATA_DIR", "no-data"), "amazon-google")

@@ -29,8 +29,9 @@ from verl_puer.llm.tokens import Tokens
 from verl_puer.plugin.history import RewardState
 from verl_puer.prompts import preface, selector_chat
 from verl_puer.reward import Weights, parse_answer
-from verl_puer.store.stages import check_weights
 from verl_puer.store.inputs import load_views
+from verl_puer.store.results import load_result
+from verl_puer.store.stages import check_weights
 
 pytestmark = [pytest.mark.slow, pytest.mark.verl]
 
@@ -156,7 +157,7 @@ def test_grpo_had_valid_answers_to_learn_from(run):
 @pytest.mark.parametrize("number", [1, 2])
 def test_most_answers_for_three_candidates_are_valid_without_a_constraint(run, number):
     model, prompts = str(stage(run, f"round{number}-selector") / "model"), run.config.llm.prompts
-    view, grpo = load_views(run.passes[-1].models["views"], run.view)[0], run.config.llm.grpo
+    view, grpo = load_views(stage(run, "enrich"), run.link)[0], run.config.llm.grpo
     tokens = Tokens(model, preface=preface(prompts.domain, prompts.instruction))
     prompt = tokens.prompter(selector_chat, grpo.max_prompt_tokens)
     lists = [[view.left.record(row), *map(view.right.record, range(row, row + 3))] for row in range(40)]
@@ -167,16 +168,16 @@ def test_most_answers_for_three_candidates_are_valid_without_a_constraint(run, n
 
 
 def test_records_were_enriched_in_two_views(run):
-    views = load_views(run.passes[-1].models["views"], run.view)
+    views = load_views(stage(run, "enrich"), run.link)
     assert len(views) == 2
     assert all(any(view.left.columns["category"]) for view in views)
-    assert all(view.left.columns["title"] == run.view.left.columns["title"] for view in views)
+    assert all(view.left.columns["title"] == run.link.left.columns["title"] for view in views)
 
 
 def test_a_model_that_knows_nothing_changes_no_match(run):
-    compact, final = run.passes
-    assert final.decision.pairs_in_scope > 0
-    assert final.scores["probability"].tolist() == compact.scores["probability"].tolist()
+    compact = load_result(stage(run, "compact-decision"), run.folder)
+    assert run.result.model.judge.pairs_in_scope > 0
+    assert run.result.scores.probability.tolist() == compact.scores.probability.tolist()
 
 
 def test_finished_stages_hold_no_pickle_and_no_checkpoint(run):
@@ -222,9 +223,10 @@ def test_the_dry_run_is_within_a_quarter_and_writes_nothing(run, tmp_path):
 
 def test_new_rows_and_explanations_need_no_source_file(run):
     left_id, right_id = run.matches.iloc[0, :2]
-    rows = run.inputs.originals[0].query("id == @left_id").assign(title=lambda rows: rows["title"] + " new")
+    left = run.inputs.as_read["left"].cells
+    rows = left.query("id == @left_id").assign(title=lambda rows: rows["title"] + " new")
     assert set(run.predict(rows)["left_id"]) <= {left_id} and run.explain(left_id, right_id).match
-    assert run.predict(run.inputs.originals[0]).equals(run.matches)
+    assert run.predict(left).equals(run.matches)
 
 
 def workers(process, word):
@@ -264,7 +266,7 @@ def test_a_run_broken_in_each_kind_of_long_stage_ends_as_an_undisturbed_one(run,
     tiny(out)
     resumed = verl_puer.load(out)
     assert resumed.matches.equals(run.matches)
-    scores = [pd.read_parquet(stage(one, "round1-score") / "pairs.parquet")["score"] for one in (run, resumed)]
+    scores = [pd.read_parquet(stage(one, "round1-score") / "pairs.parquet")["matcher_logit"] for one in (run, resumed)]
     assert scores[1].to_numpy() == pytest.approx(scores[0].to_numpy(), abs=1e-3)
 
 
@@ -280,7 +282,8 @@ def test_the_papers_rules_run_with_reasoning_and_a_cold_start_in_every_round(dat
         selector = stage(run, f"round{number}-selector")
         start = RewardState.load(selector).history[0]
         assert (selector / "adapter").is_dir() and Weights(start.w_pos, start.w_neg) == Weights()
-    assert run.passes[-1].scores["probability"].between(0, 1).all() and len(run.passes) == 1
+    probability = run.result.scores.probability
+    assert ((probability >= 0) & (probability <= 1)).all() and run.result.model.judge is None
 
 
 @pytest.mark.full

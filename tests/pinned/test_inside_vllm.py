@@ -18,7 +18,7 @@ import pytest
 from tests.backbones import FAMILIES, real_config
 from tests.plugin.test_in_verl import assert_valid_on_gpus, compose
 from tests.plugin.test_launcher import job_in
-from verl_puer.api import llm as casting
+from verl_puer.api import llm_roles
 from verl_puer.config.load import load_config
 from verl_puer.llm.devices import Devices
 from verl_puer.llm.engines import Label, Model, Prompt, Request
@@ -117,7 +117,7 @@ def engine_for(monkeypatch, cards, *overrides):
     """Return one copy of the engine that a run on this many cards would start."""
     monkeypatch.setattr(Devices, "visible", lambda: Devices(tuple(map(str, range(cards)))))
     llm = plan_run(load_config("llm", overrides), Node.describe(f"{cards}x80")).config.llm
-    replicas = casting._engine(llm, llm.matcher, None)
+    replicas = llm_roles._engine(llm, llm.matcher, None)
     assert len(replicas.groups) * llm.inference.tensor_parallel == cards
     return replicas.engine
 

@@ -8,14 +8,13 @@ import pytest
 from tests.llm.scripted import ScriptedEngine
 from verl_puer.api.fit import fit, prepare
 from verl_puer.api.llm_roles import llm_roles
+from verl_puer.api.roles import build_roles
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.load import load_config
-from verl_puer.llm.counting import CountingTokenizer, CountingBackend
-from verl_puer.metrics import Scores
-from verl_puer.roles import Pairs
-from verl_puer.data.pairs import among
+from verl_puer.llm.counting import CountingBackend, CountingTokenizer
+from verl_puer.metrics import PairMetrics
 from verl_puer.readers.load import read_gold
-from verl_puer.store.results import Fitted
+from verl_puer.store.results import load_result
 
 pytestmark = pytest.mark.slow
 
@@ -26,25 +25,27 @@ def cascade(data, tmp_path_factory):
     folder, root = data / "amazon-google", tmp_path_factory.mktemp("cascade")
     config = load_config("llm", ["llm.enrichment.enabled=false", "blocker.encoder=null"])
     inputs = prepare(folder / "tableA.csv", folder / "tableB.csv", folder / "known-0.csv", load_config())
-    gold = read_gold(folder / "matches.csv", inputs)
-    truth = {str(pair) for pair in Pairs([inputs.view], gold.assign(view=0)).records()}
-    gold = gold[~among(gold, inputs.labels)]
+    gold, labels = read_gold(folder / "matches.csv", inputs, config.tables), inputs.task.labels
+    truth = {str(inputs.task.link.records(*pair)) for pair in gold.tuples()}
+    gold = gold.without(labels)
 
-    def table_f1(fitted):
-        found = fitted.matches
-        found = found[~among(found, inputs.labels)]
-        return 100 * Scores(among(found, gold).sum(), len(found), len(gold)).f1
+    def table_f1(saved):
+        found = load_result(saved, root).matches.without(labels)
+        return 100 * PairMetrics(found.isin(gold).sum(), len(found), len(gold)).f1
 
     def run(name, judge):
+        def roles_for(settings):
+            if settings.roles == "compact":
+                return build_roles(settings)
+            trainer = CountingBackend(settings.llm, cache(lambda _: CountingTokenizer()))
+            parts = {"trainer": trainer, "reinforce": trainer.reinforce, "open_tokenizer": trainer.tokenizer}
+            return llm_roles(settings, FusedBlocker(settings.blocker), engine=ScriptedEngine(judge), **parts)
+
         # The model's name enters the stage hashes, so only the first pass is shared between judges.
         config.llm.model = name
-        trainer, blocker = (
-            CountingBackend(config.llm, cache(lambda _: CountingTokenizer())),
-            FusedBlocker(config.blocker, inputs.alignment),
-        )
-        parts = {"trainer": trainer, "reinforce": trainer.reinforce, "open_tokenizer": trainer.tokenizer}
-        _, passes = fit(inputs, config, llm_roles(config, blocker, engine=ScriptedEngine(judge), **parts), root)
-        compact, final = (table_f1(Fitted.load(folder, root)) for folder in passes)
+        stages, [saved] = fit(inputs, config, roles_for, root)
+        [first] = (root / stage["folder"] for stage in stages.done if stage["name"] == "compact-decision")
+        compact, final = table_f1(first), table_f1(saved)
         print(f"Table F1 with the judge {name}: compact {compact:.1f}, cascade {final:.1f}")
         return compact, final
 

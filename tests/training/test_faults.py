@@ -35,13 +35,13 @@ def test_a_run_broken_at_every_step_ends_as_an_undisturbed_one(run_copy, undistu
 
 
 def test_a_damaged_file_is_named_and_the_same_command_mends_it(run_copy):
-    last = run_copy.passes[0].models
+    last = run_copy.result.model.trained.folders
     files = [
         last["matcher"] / "classifiers.json",
         last["blocker"] / "vocabulary.parquet",
         last["selector"] / "stage.json",
     ]
-    files += [run_copy.folder / run_copy.summary["stages"][0]["folder"] / "left.parquet"]
+    files += [run_copy.folder / run_copy.summary["stages"][0]["folder"] / "table-0.parquet"]
     for file in files:
         file.write_bytes((whole := file.read_bytes())[:-9])
         with pytest.raises(InputError, match=f"damaged.*{file.name}"):
@@ -59,10 +59,12 @@ def test_a_file_that_the_user_edited_is_kept(run_copy):
 
 def test_loading_reads_nothing_outside_the_folder_and_runs_nothing_in_it(run_copy, tmp_path):
     config, summary = run_copy.folder / "config.yaml", run_copy.folder / "summary.json"
+    settings = config.read_text()
     config.write_text(f"seed: !!python/object/apply:os.mkdir [{tmp_path / 'ran'}]")
     with pytest.raises(InputError, match="damaged"):
         verl_puer.load(run_copy.folder)
     assert not (tmp_path / "ran").exists()
+    config.write_text(settings)
     summary.write_text(summary.read_text().replace('"stages/inputs', '"../moved/stages/inputs'))
     with pytest.raises(InputError, match="outside it"):
         verl_puer.load(run_copy.folder)

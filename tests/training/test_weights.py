@@ -4,17 +4,18 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from tests.conftest import EXAMPLE
-from verl_puer.api.roles import build_roles
 from verl_puer.api.fit import fit, prepare
+from verl_puer.api.roles import build_roles
+from verl_puer.api.stand_ins import IdentityEnricher
 from verl_puer.config.load import load_config
 from verl_puer.errors import InputError
-from verl_puer.roles import Pairs
-from verl_puer.workflow import stages as stages_module
-from verl_puer.store.results import Fitted
+from verl_puer.store import stages as stages_module
+from verl_puer.store.results import load_result
 from verl_puer.store.stages import Stages, check_weights, damaged_file
 
 FILE = "model/model.safetensors"
@@ -47,28 +48,30 @@ class Weighty:
 
         return use
 
-    def fit(self, examples, start_from, out):
+    def fit(self, *arguments):
+        # The Enricher is trained once, so it is given no model to start from.
+        start_from, out = None if isinstance(self.role, IdentityEnricher) else arguments[-2], arguments[-1]
         self.trained.append(name := out.name.rpartition("-")[0])
         if name == self.fail_at:
             raise KeyboardInterrupt
         (out / "model").mkdir(exist_ok=True)
         (out / "model/config.json").write_text("{}")
         (out / FILE).write_text((read_weights(start_from) if start_from else "") + "+")
-        return self.role.fit(examples, start_from, out) if self.role else out
+        return self.role.fit(*arguments) if self.role else out
 
 
 def run(root, fail_at=None):
     """Return the stages that were trained, and the result."""
     config, trained = load_config("compact"), []
     inputs = prepare(EXAMPLE.left, EXAMPLE.right, EXAMPLE.known, config)
-    roles = build_roles(config, inputs.alignment)
+    roles = build_roles(config)
     names = ("enricher", "blocker", "matcher", "selector")
     roles = replace(roles, **{name: Weighty(trained, getattr(roles, name), fail_at) for name in names})
-    stages, [result] = fit(inputs, config, roles, root)
+    stages, [result] = fit(inputs, config, lambda _: roles, root)
     for one in stages.done:
         assert one["seconds"] == json.loads((root / one["folder"] / "stage.json").read_text())["seconds"]
         assert "weights" not in one
-    return trained, Fitted.load(result, root)
+    return trained, load_result(result, root)
 
 
 def stage(root, name):
@@ -103,9 +106,10 @@ def mend(finished, root):
     """Run again, see that the run ends as it first did, and return the stages that were trained."""
 
     def again():
-        trained, fitted = run(root)
-        assert fitted.scores.equals(finished[1].scores) and weights_in(root) == weights_in(finished[0])
-        for model in fitted.models.values():
+        (trained, result), first = run(root), finished[1]
+        assert result.scores.to_frame().equals(first.scores.to_frame()) and (result.is_match == first.is_match).all()
+        assert weights_in(root) == weights_in(finished[0])
+        for model in (*result.model.folders(), stage(root, "enrich")):
             check_weights(model)
         return trained
 
@@ -181,7 +185,8 @@ def test_without_checksums_missing_weights_are_still_named_and_mended(root, mend
 
 
 def test_the_quick_check_reads_no_weights(tmp_path, monkeypatch):
-    model, read = Stages(tmp_path).fit("model", Weighty([]), Pairs([], None), None), []
+    role, read = Weighty([]), []
+    model = Stages(tmp_path).fit("model", role, partial(role.fit, None))
     checksum = stages_module._checksum
     monkeypatch.setattr(stages_module, "_checksum", lambda path: read.append(path.name) or checksum(path))
     assert damaged_file(model) is None and read == ["config.json"]
