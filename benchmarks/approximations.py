@@ -10,48 +10,46 @@ import sys
 import time
 
 import numpy as np
-import pandas as pd
 
 from verl_puer.blocker import dense
-from verl_puer.blocker.sparse import SURPLUS, SparseView
+from verl_puer.blocker.sparse import SURPLUS, SparseSearch
 from verl_puer.config.load import load_config
-from verl_puer.data.pairs import among
-from verl_puer.readers.load import load_inputs
+from verl_puer.data.pairs import LEFT, RIGHT, Pairs
 from verl_puer.features.text import serialise
-from verl_puer.features.vectors import Vocabulary
 from verl_puer.parallel.workers import HERE
+from verl_puer.readers.load import load_inputs
 
 K, PROBES = 20, 1000
 
 
-def sparse_recalls(inputs):
-    view, gold = inputs.view, inputs.given.sample(min(PROBES, len(inputs.given)), random_state=0)
-    search = SparseView(view, Vocabulary.fit(view), inputs.alignment)
-    queries, own = search.embed(0, gold["left"].to_numpy()), search.similarity(gold)
+def sparse_recalls(task):
+    gold, size = task.given.sample(PROBES, seed=0), len(task.link.right)
+    search = SparseSearch(task.store, task.store.vocabulary())
+    queries, own = search.embed(LEFT, gold.left), search.similarity(gold)
     terms, ahead = np.unique(queries.indices), np.zeros(len(gold))
     queries = queries[:, terms].T.toarray()
-    for part in HERE.cut(len(view.right)):
-        ahead += (search.embed(1, np.arange(len(view.right))[part])[:, terms] @ queries > own + 1e-5).sum(axis=0)
+    for part in HERE.cut(size):
+        ahead += (search.embed(RIGHT, np.arange(size)[part])[:, terms] @ queries > own + 1e-5).sum(axis=0)
     yield "exact", (ahead < K).mean()
     yield "pruned", (search.ranks(gold, SURPLUS * K) <= K).mean()
     yield "pruned, with the shorter search after a sample", (search.ranks(gold, K) <= K).mean()
 
 
-def dense_recalls(inputs):
+def dense_recalls(task):
     from sentence_transformers import SentenceTransformer
 
     encoder = SentenceTransformer(load_config("thorough").blocker.encoder)
     left, right = (
         encoder.encode([serialise(table.record(row)) for row in range(len(table))], normalize_embeddings=True)
-        for table in inputs.view.tables
+        for table in task.link.tables
     )
     for name, threshold in ("exact", np.inf), ("approximate", 0):
         dense.APPROXIMATE_FROM, started = threshold, time.process_time()
-        found = pd.DataFrame(dict(zip(("left", "right"), dense.nearest(left, right, K), strict=True)))
-        yield f"{name} ({time.process_time() - started:.1f} CPU s)", among(inputs.given, found).mean()
+        found = Pairs.at(*dense.nearest(left, right, K))
+        yield f"{name} ({time.process_time() - started:.1f} CPU s)", task.given.isin(found).mean()
 
 
 if __name__ == "__main__":
     kind, *files = sys.argv[1:]
-    for name, recall in {"sparse": sparse_recalls, "dense": dense_recalls}[kind](load_inputs(*files)):
+    for name, recall in {"sparse": sparse_recalls, "dense": dense_recalls}[kind](load_inputs(*files).task):
         print(f"{name}: {100 * recall:.2f}", flush=True)

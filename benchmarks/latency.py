@@ -12,7 +12,6 @@ from statistics import median
 
 import verl_puer
 from verl_puer.prompts.matcher import matcher_chat
-from verl_puer.roles import Pairs
 
 ROWS, RECORDS = 30, 10
 
@@ -25,9 +24,10 @@ def seconds(function, *arguments, **options):
 
 def new_rows(run):
     for at, side in enumerate(("left", "right")):
-        rows, main = run.inputs.originals[at].head(ROWS).copy(), run.inputs.alignment[0][at]
+        read = run.inputs.as_read[run.link.tables[at].name]
+        rows, main = read.cells.head(ROWS).copy(), run.link.alignment[0][at]
         rows[main] += " new"
-        rows[run.inputs.id_columns[at]] += "-new"
+        rows[read.id_column] += "-new"
         first, *rest = (seconds(run.predict, **{side: rows[row : row + 1]}) for row in range(len(rows)))
         print(f"One new {side} row: {1000 * median(rest):.0f} ms, after {first:.1f} s for the first")
 
@@ -44,9 +44,10 @@ def shared_prefix(run, name):
         AutoTokenizer.from_pretrained(name),
     )
     plain = shared = 0
+    scores = run.link.directed(run.result.scores)
     for row in range(RECORDS):
-        pairs = Pairs([run.view], run.passes[0].scores.query(f"left == {row} and rank <= 20").assign(view=0))
-        chats = [matcher_chat(*records) for records in pairs.records()]
+        pairs = scores[(scores.left == row) & (scores.rank <= 20)]
+        chats = [matcher_chat(*run.link.records(*pair)) for pair in pairs.tuples()]
         prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, return_dict=False)
         with torch.inference_mode():
             plain += seconds(network, **padded(prompts, "cpu"), logits_to_keep=1, use_cache=False)

@@ -11,8 +11,8 @@ from pathlib import Path
 from verl_puer import PuerError
 from verl_puer.llm.picks import parse_picks
 from verl_puer.prompts.enrichment import parse_proposal, parse_values
-from verl_puer.reward.answers import parse_answer
 from verl_puer.readers.load import load_inputs
+from verl_puer.reward.answers import parse_answer
 
 SIZES = 300_000, 3_000_000
 EXAMPLE = Path(__file__).parents[1] / "examples/products"

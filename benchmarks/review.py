@@ -16,10 +16,9 @@ from pathlib import Path
 import pandas as pd
 
 import verl_puer
-from verl_puer.report.summary import with_ids
 from verl_puer.api.review import BATCH
-from verl_puer.metrics import Scores
-from verl_puer.data.pairs import among
+from verl_puer.metrics import PairMetrics
+from verl_puer.report.listing import with_ids
 
 ANSWERS = 100
 
@@ -29,7 +28,7 @@ def pairs(frame):
 
 
 def f1(found, gold):
-    return 100 * Scores(len(found & gold), len(found), len(gold)).f1
+    return 100 * PairMetrics(len(found & gold), len(found), len(gold)).f1
 
 
 def gains(folder, draw, out):
@@ -37,8 +36,8 @@ def gains(folder, draw, out):
         pd.read_csv(folder / f"{name}.csv", dtype=str) for name in ("matches", f"known-{draw}", "valid")
     )
     run = verl_puer.match(folder / "tableA.csv", folder / "tableB.csv", known=known, out=out / "run")
-    top = run.passes[-1].scores.query("rank <= 3")
-    random = with_ids(top[~among(top, run.inputs.given)].sample(ANSWERS, random_state=draw), run.view)
+    top = run.result.scores[run.result.scores.rank <= 3]
+    random = with_ids(run.link, top.without(run.inputs.task.given).sample(ANSWERS, draw))
     for name, batches in ("review", ANSWERS // BATCH), ("random", 1):
         copy, truth, asked = replace(run, folder=shutil.copytree(run.folder, out / name)), pairs(gold), set()
         for _ in range(batches):

@@ -14,15 +14,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from verl_puer.api.roles import build_roles
 from verl_puer.api.fit import fit, prepare
+from verl_puer.api.roles import build_roles
 from verl_puer.config.load import load_config
-from verl_puer.metrics import Scores
+from verl_puer.data.pairs import Labels, Origin, Pairs
+from verl_puer.features.store import FeatureStore
+from verl_puer.inputs import Task
+from verl_puer.metrics import PairMetrics
 from verl_puer.readers.alignment import align
-from verl_puer.data.pairs import SIDES, among, union
-from verl_puer.readers.load import read_pairs
-from verl_puer.store.results import Fitted
+from verl_puer.readers.load import read_gold, read_labelled
 from verl_puer.scoring.estimates import suspects
+from verl_puer.store.results import load_result
 
 ABLATIONS = {
     "defaults": [],
@@ -35,60 +37,64 @@ ABLATIONS = {
 }
 
 
+def one_per_left_row(pairs):
+    return pairs[np.sort(np.unique(pairs.left, return_index=True)[1])]
+
+
 class Bench:
     def __init__(self, folder):
-        self.folder = folder
-        self.inputs = prepare(folder / "tableA.csv", folder / "tableB.csv", folder / "known-0.csv", load_config())
-        self.view = self.inputs.view
-        self.gold = union(self.pairs("matches"))
+        self.folder, self.config = folder, load_config()
+        self.inputs = prepare(folder / "tableA.csv", folder / "tableB.csv", folder / "known-0.csv", self.config)
+        self.store, self.link = self.inputs.task.store, self.inputs.task.link
+        self.gold, self.stores = self.matches("matches"), {self.link.alignment: self.store}
 
-    def pairs(self, name):
-        return read_pairs(self.folder / f"{name}.csv", "pairs", self.inputs)
+    def matches(self, name):
+        return read_gold(self.folder / f"{name}.csv", self.inputs, self.config.tables)
 
     def run(self, known, overrides=()):
-        """Return the fitted run, and the pairs that it accepts."""
-        config, known = load_config("compact", overrides), union(known).sort_values(SIDES, ignore_index=True)
-        inputs = replace(self.inputs, given=known, alignment=align(self.view, known))
+        """Return the result of a run with these known matches."""
+        known = Labels.of(known[np.argsort(known.keys)], True, Origin.KNOWN)
+        link = replace(self.link, alignment=align(self.store, known, None))
+        store = self.stores.setdefault(link.alignment, FeatureStore(link, self.store.sides))
+        inputs = replace(self.inputs, tasks=[Task(store, known)])
         with tempfile.TemporaryDirectory() as out:
-            fitted = Fitted.load(fit(inputs, config, build_roles(config, inputs.alignment), Path(out))[1][-1], Path(out))
-        return fitted, fitted.matches
+            _, [saved] = fit(inputs, load_config("compact", overrides), build_roles, Path(out))
+            return load_result(saved, Path(out))
 
     def easy(self, draw):
         """Draw 50 training matches from the half whose records share the most words."""
-        matches = union(self.pairs("train").query("label == 1"))
-        tables = self.view.left, self.view.right
+        matches = self.matches("train")
         left, right = (
-            [set(" ".join(table.record(row).values()).lower().split()) for row in matches[side]]
-            for table, side in zip(tables, SIDES, strict=True)
+            [set(" ".join(table.record(row).values()).lower().split()) for row in rows]
+            for table, rows in zip(self.link.tables, matches.ends, strict=True)
         )
         overlap = np.array([len(a & b) / len(a | b) for a, b in zip(left, right, strict=True)])
-        return matches[overlap >= np.median(overlap)].sample(50, random_state=draw)
+        return matches[overlap >= np.median(overlap)].sample(50, draw)
 
     def wrong(self, known, draw):
         """Draw three known left records, each with one of its five nearest right records that is no match."""
-        near = build_roles(load_config(), self.inputs.alignment).blocker.retrieve(None, self.view).query("rank <= 5")
-        near = near[~among(near, self.gold) & near["left"].isin(known["left"])]
-        each = near.sample(frac=1, random_state=draw).drop_duplicates("left")
-        return each.sample(3, random_state=draw)[SIDES].assign(label=1)
+        near = build_roles(self.config).blocker.retrieve(None, self.store).without(self.gold)
+        near = near[(near.rank <= 5) & np.isin(near.left, known.left)]
+        return one_per_left_row(near.sample(len(near), draw)).sample(3, draw)
 
     def labels(self, draw):
-        known = self.pairs(f"known-{draw}")
+        known = self.matches(f"known-{draw}")
         wrong = self.wrong(known, draw)
-        kept = known.drop(known[known["left"].isin(wrong["left"])].drop_duplicates("left").index)
-        for name, given in ("10", known.head(10)), ("easy", self.easy(draw)), ("3 wrong", pd.concat([kept, wrong])):
-            fitted, found = self.run(given)
-            found, gold = (pairs[~among(pairs, given)] for pairs in (found, self.gold))
-            yield name, 100 * Scores(among(found, gold).sum(), len(found), len(gold)).f1
-        flagged = among(suspects(fitted.scores, given, fitted.decision.cardinality), wrong)
+        kept = known.without(one_per_left_row(known[np.isin(known.left, wrong.left)]))
+        for name, given in ("10", known[:10]), ("easy", self.easy(draw)), ("3 wrong", Pairs.concat(kept, wrong)):
+            result = self.run(given)
+            found, gold = result.matches.without(given), self.gold.without(given)
+            yield name, 100 * PairMetrics(found.isin(gold).sum(), len(found), len(gold)).f1
+        flagged = suspects(self.link, result.scores, given, result.model.decision.cardinality).isin(wrong)
         yield "right flags", flagged.sum()
         yield "false flags", (~flagged).sum()
         yield "at least 2 right", flagged.sum() >= 2
 
     def ablations(self, draw):
-        valid = self.pairs("valid")
+        valid = read_labelled(self.folder / "valid.csv", self.inputs, self.config.tables)
         for name, overrides in ABLATIONS.items():
-            _, found = self.run(self.pairs(f"known-{draw}"), overrides)
-            yield name, 100 * Scores.from_flags(among(valid, found), valid["label"]).f1
+            found = self.run(self.matches(f"known-{draw}"), overrides).matches
+            yield name, 100 * PairMetrics.from_flags(valid.isin(found), valid.is_match).f1
 
 
 if __name__ == "__main__":
