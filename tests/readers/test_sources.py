@@ -13,9 +13,9 @@ import xlsxwriter
 import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
-from verl_puer.readers import sheet as limits
 
 from verl_puer.errors import InputError
+from verl_puer.readers import sheet as limits
 from verl_puer.readers.load import read_table
 from verl_puer.readers.sources import read_sheet
 
