@@ -22,7 +22,10 @@ def call(*command, **options):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_without_extras_matches_the_example(tmp_path, source):
     copy, venv = tmp_path / "source", tmp_path / "venv"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "runs", "data", "build", "*.egg-info"))
+    shutil.copytree(ROOT / "verl_puer", copy / "verl_puer")
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, copy)
+    shutil.copytree(ROOT / "tests", copy / "tests")  # a package beside it, which must stay out of the wheel
     uv = [Path(sys.executable).with_name("uv"), "--system-certs"]
     if source == "wheel":
         call(*uv, "build", "--wheel", "--python", sys.executable, copy)
