@@ -12,4 +12,4 @@ echo "Against the example's full list of matches:"
 "$puer" evaluate runs/quickstart --gold $data/gold.csv 2>/dev/null | sed -n '1,2s/^/  /p'
 echo
 echo "Next, open runs/quickstart/report.html, or match your own tables (docs/tutorial.md):"
-echo "  $puer match LEFT RIGHT --known PAIRS --out runs/mine"
+echo "  $puer match LEFT RIGHT --out runs/mine"

@@ -1,4 +1,4 @@
-"""Entity resolution from two tables and a few known matches."""
+"""Entity resolution from tables and a few known matches or none."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""The five roles, as narrow protocols. The paper has all but the Corrector.
+"""The six roles, as narrow protocols. The paper has all but the Corrector and the pretrained Matcher.
 
 A role holds settings, and is given its model as a path. `fit` writes a model into the folder `out` and returns its
 path. The folder may hold what an interrupted call left behind, and is renamed afterwards, so a model must not refer to
@@ -11,7 +11,18 @@ from pathlib import Path
 from typing import Protocol
 
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import Candidates, Contested, Examples, Floats, Labels, Lists, Pairs, Rows, TrainingLists
+from verl_puer.data.pairs import (
+    Candidates,
+    Contested,
+    Examples,
+    Flags,
+    Floats,
+    Labels,
+    Lists,
+    Pairs,
+    Rows,
+    TrainingLists,
+)
 from verl_puer.features.store import FeatureStore, Views
 from verl_puer.reward import Weights
 
@@ -81,6 +92,18 @@ class Matcher(Role, Protocol):
         """Return each pair's probability of being a match."""
 
 
+class Pretrained(Role, Protocol):
+    """A Matcher that needs no labels."""
+
+    def fit(self, store: FeatureStore, out: Path) -> Path: ...
+
+    def predict(self, model: Path, store: FeatureStore, pairs: Pairs) -> Floats:
+        """Return each pair's probability of being a match."""
+
+    def near_copies(self, model: Path, store: FeatureStore, pairs: Candidates) -> Flags:
+        """Return which pairs differ by no more than a slip or a blank, and hold enough to identify something."""
+
+
 class Selector(Role, Protocol):
     """Picks the matches from a record's list of candidates. Its saved form includes the reward weights."""
 
@@ -114,5 +137,6 @@ class Roles:
     matcher: Matcher
     selector: Selector
     corrector: Corrector
+    pretrained: Pretrained
     # Roles add to this as they work (`tokens_read`, `tokens_written`, ...), and each stage records its share.
     usage: Counter[str] = field(default_factory=Counter)

@@ -37,7 +37,7 @@ def main(arguments):
         try:
             second, seen = cluster.add_node(**node), set()
             run = subprocess.Popen([sys.executable, "-m", "verl_puer", *arguments, f"ray.address={cluster.address}"])
-            while run.poll() is None and not any("log_odds" in name for name in seen):
+            while run.poll() is None and not all(task in " ".join(seen) for task in ("similarity", "log_odds")):
                 seen |= tasks(second)
                 time.sleep(0.002)
             if run.poll() is None:

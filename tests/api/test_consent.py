@@ -83,7 +83,12 @@ def test_an_older_llm_run_gets_a_new_blocker_and_corrector_and_asks_nothing_of_t
     with pytest.raises(ConfigError, match="--trust"):
         verl_puer.load(older).predict(EDITED)
     added = {stage.name for stage in (older / "stages").iterdir() if not (run.folder / "stages" / stage.name).exists()}
-    assert not keys and {name.partition("-")[0] for name in added} == {"blocker", "corrector", "retrained"}
+    assert not keys and {name.partition("-")[0] for name in added} == {
+        "blocker",
+        "corrector",
+        "pretrained",
+        "retrained",
+    }
     found = pairs(verl_puer.load(older, trust=True).predict(EDITED))
     assert len(found) > 10 and found == pairs(run.predict(EDITED))
 

@@ -69,7 +69,7 @@ def test_two_ray_nodes_give_the_same_scores_although_one_is_killed(tmp_path, exa
 
 
 @pytest.mark.slow
-def test_a_huge_cell_is_compared_by_its_start_and_kept_whole(tmp_path, example_run):
+def test_a_huge_cell_is_compared_by_its_ends_and_kept_whole(tmp_path, example_run):
     left = read(EXAMPLE.left)
     left.loc[len(left)] = ["huge", " ".join(f"x{number}" for number in range(140_000)), "", "9" * 10**6]
     run = match(tmp_path, left)

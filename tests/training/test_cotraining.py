@@ -74,7 +74,7 @@ def test_the_stages_follow_the_paper(two_views):
     phases = ["matcher", "score", "selector", "select", "matcher-continued"]
     first = [f"round1-{name}" for name in ("blocker", "retrieve", *phases)]
     second = [f"round2-{name}" for name in ("blocker", "retrieve", "check", *phases)]
-    assert names[:18] == ["inputs", "enricher", "enrich", *first, *second]
+    assert names[:20] == ["inputs", "pretrained", "guess", "enricher", "enrich", *first, *second]
     assert [(one["start"], one["end"]) for one in fitted.rounds] == [(1, 20), (6, 15), (6, 15)]
     (before, fresh), (after, earlier) = roles.matcher.fits[:2]
     assert fresh is None and earlier.name.startswith("round1-matcher")
@@ -92,6 +92,7 @@ def test_the_selectors_lists_are_short_and_split_by_entity(two_views):
 
 def test_the_literal_rules_use_only_the_window_and_never_check(tmp_path):
     literal = "rounds=2 warmup_rounds=2 hard_negatives=false keep_confirmed=false confirm_top_only=false"
+    literal += " pretrained=false"
     roles, names, _, _ = run(tmp_path, *(f"workflow.{rule}" for rule in literal.split()))
     assert not [name for name in names if "check" in name] and len(roles.blocker.fits) == 1
     assert set(roles.matcher.fits[2][0].origin) == {Origin.KNOWN, Origin.WINDOW}

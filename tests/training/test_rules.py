@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from tests.conftest import table
+from tests.conftest import rows, table
 from verl_puer.config.core import WorkflowConfig
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Candidates, Labels, Origin, Pairs, Scored
@@ -16,6 +16,7 @@ from verl_puer.inputs import Task
 from verl_puer.scoring import estimates
 from verl_puer.scoring.calibration import Calibration
 from verl_puer.scoring.decision import best_cutoff
+from verl_puer.training.inferred import Guess, Inferred
 from verl_puer.training.pointers import Window, windows
 from verl_puer.training.pseudo_labels import Negatives, PseudoLabeller
 from verl_puer.training.scope import Scope
@@ -45,8 +46,16 @@ def test_rivals_are_negatives_only_on_a_unique_side(cardinality, hard, expected)
     task = Task(
         FeatureStore(Link(table("a", word="ab"), table("b", word="abc"))), Labels.of(pairs[:1], True, Origin.KNOWN)
     )
-    labeller = PseudoLabeller(task, Scope(None, calibrates=True), WorkflowConfig(hard_negatives=hard), seed=0)
-    assert set(labeller.propose_negatives(candidates, task.known, Window(1, 3), cardinality).tuples()) == expected
+    nothing, scope, config = Inferred(Labels.empty()), Scope(None, calibrates=True), WorkflowConfig(hard_negatives=hard)
+
+    def negatives(near_copies):
+        labeller = PseudoLabeller(
+            task, scope, config, 0, 3, lambda pairs: pairs.isin(rows(near_copies)), Guess(nothing)
+        )
+        return set(labeller.propose_negatives(candidates, nothing, Window(1, 3), cardinality).tuples())
+
+    assert negatives(near_copies=[]) == expected
+    assert negatives(near_copies=[(0, 2)]) == expected - {(0, 2)}
 
 
 def test_the_checker_drops_negatives_that_the_matcher_takes_for_matches():
@@ -66,6 +75,12 @@ def test_calibration_recovers_a_shift_from_matches_alone():
     matches = evidence[rng.random(len(evidence)) < expit(evidence + 3)]
     found = Calibration.fit(evidence, rng.choice(matches, 2000))
     assert (found.slope, found.shift) == pytest.approx((1, 3), abs=0.4)
+
+
+def test_easy_known_pairs_make_the_calibration_no_stricter_than_none():
+    evidence = np.random.default_rng(0).uniform(-10, 12, 5000)
+    easy, none = Calibration.fit(evidence, np.sort(evidence)[-50:]), Calibration.fit(evidence, evidence[:0])
+    assert easy.shift >= none.shift - 0.05
 
 
 @given(PROBABILITIES)

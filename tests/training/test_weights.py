@@ -107,7 +107,8 @@ def mend(finished, root):
 
     def again():
         (trained, result), first = run(root), finished[1]
-        assert result.scores.to_frame().equals(first.scores.to_frame()) and (result.is_match == first.is_match).all()
+        assert result.scores.to_frame().equals(first.scores.to_frame())
+        assert result.matches.tuples() == first.matches.tuples()
         assert weights_in(root) == weights_in(finished[0])
         for model in (*result.model.folders(), stage(root, "enrich")):
             check_weights(model)

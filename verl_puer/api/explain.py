@@ -10,6 +10,7 @@ import pandas as pd
 from verl_puer.data.dataset import Link
 from verl_puer.data.formats import respell
 from verl_puer.data.pairs import SIDES, Candidates, Pairs, Scores
+from verl_puer.features.contradictions import contradictions
 from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import Task
 from verl_puer.report.listing import with_ids
@@ -69,18 +70,29 @@ def _reasons(task: Task, result: Result, own: Scores, rivals: Scores, compared: 
     decision, probability, rank = result.model.decision, own.probability.item(), own.rank.item()
     above, is_match = probability >= decision.cutoff, own.isin(result.matches).any()
     verdict = f"probability is {probability:.3f}, {'above' if above else 'below'} the cut-off of {decision.cutoff:.3f}."
+    through_others = ["But its records match others that match each other, so they are one entity."]
     if not compared:
-        return ["It was never compared: the Blocker found nearer rows for both records.", f"Judged now, its {verdict}"]
+        reasons = ["It was never compared: the Blocker found nearer rows for both records."]
+        return [*reasons, f"Judged now, its {verdict}", *(through_others if is_match else [])]
     if own.isin(task.labels).any():
         reasons = [f"You marked it as {'a match' if is_match else 'no match'}, which is never overruled."]
         reasons.append(f"The models' own {verdict}")
     else:
         reasons = [f"Its {verdict}"]
         ahead = rivals[rivals.matcher_logit > own.matcher_logit]
-        if above and not is_match:
+        if is_match and not above:
+            reasons += through_others
+        elif above and not is_match and not decision.enforced:
+            reasons.append("But the other rows of its records' entities do not match each other, so they stay apart.")
+        elif above and not is_match:
             reasons.append(f"But {decision.cardinality.name} is enforced, and a rival has taken one of its records.")
         elif not above and task.link.oriented(ahead).isin(result.matches).any():
             reasons.append("A rival scores higher and is a match.")
+    reasons += [
+        f"Its records differ in their {kind}, which few matches here do. Mark one such pair as a match to allow it."
+        for kind, has_it in contradictions(task.store, own).items()
+        if has_it.any() and kind in decision.contradictions
+    ]
     reasons.append("The Blocker missed it." if np.isnan(rank) else f"The Blocker ranked it number {rank:.0f}.")
     if own.before_judge.item() != probability:
         reasons.append(f"The LLM reread it, and moved it from {own.before_judge.item():.3f}.")

@@ -30,10 +30,16 @@ from verl_puer.training.fitting import count_stages, fit_link
 logger = logging.getLogger(__name__)
 
 
-def prepare(left: Source, right: Source | None, known: Source, config: Config, *, dry_run: bool = False) -> Inputs:
+def prepare(
+    left: Source, right: Source | None, known: Source | None, config: Config, *, dry_run: bool = False
+) -> Inputs:
     """Read the inputs, and refuse what would otherwise fail after hours of training."""
     if right is None and config.decision.cardinality in ("one-to-many", "many-to-one"):
         raise ConfigError("One table has no left and right. Set decision.cardinality to one-to-one or many-to-many.")
+    if known is None and (config.roles == "llm" or config.cascade.enabled or not config.workflow.pretrained):
+        raise ConfigError(
+            "Language models, the cascade and workflow.pretrained=false need known pairs. Give some with --known."
+        )
     inputs = load_inputs(left, right, known, config.tables)
     check(inputs, config, dry_run=dry_run)
     return inputs

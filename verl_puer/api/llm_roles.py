@@ -9,7 +9,7 @@ from typing import Any
 
 from verl_puer.api.stand_ins import IdentityEnricher
 from verl_puer.blocker import FusedBlocker
-from verl_puer.compact import CompactCorrector
+from verl_puer.compact import CompactCorrector, PretrainedMatcher
 from verl_puer.config.core import Config
 from verl_puer.config.grpo import GrpoConfig
 from verl_puer.config.llm import LlmConfig, RoleConfig
@@ -67,7 +67,7 @@ def llm_roles(
         llm.selector, llm.grpo, config.reward, backbone(llm.selector), reinforce, seed, hashed, config.workflow.rounds
     )
     enriching = enricher if llm.enrichment.enabled else IdentityEnricher()
-    return Roles(enriching, blocker, matcher, selector, CompactCorrector(), usage)
+    return Roles(enriching, blocker, matcher, selector, CompactCorrector(), PretrainedMatcher(), usage)
 
 
 def check_llm(config: Config, *, dry_run: bool, columns: Sequence[str] = ()) -> None:

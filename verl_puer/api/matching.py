@@ -18,7 +18,7 @@ def match(
     left: Source,
     right: Source,
     *,
-    known: Source,
+    known: Source | None = None,
     out: Place,
     config: Place = "compact",
     overrides: Sequence[str] = (),
@@ -29,14 +29,14 @@ def match(
     Args:
         left: A table, as a path or as a pandas or Polars DataFrame.
         right: The other table. Its columns may differ.
-        known: Some pairs that match: the left id, then the right id.
+        known: Some pairs that match: the left id, then the right id. They are optional, and improve the estimates.
         out: The folder to write the run to.
         config: A preset or a YAML file.
         overrides: Settings, each as `key=value`.
         progress: Show a progress bar.
 
     Example:
-        run = verl_puer.match("shop.csv", "supplier.xlsx", known="pairs.csv", out="runs/products")
+        run = verl_puer.match("shop.csv", "supplier.xlsx", out="runs/products")
         run.matches.head()
     """
     if right is None:
@@ -47,7 +47,7 @@ def match(
 def dedupe(
     table: Source,
     *,
-    known: Source,
+    known: Source | None = None,
     out: Place,
     config: Place = "compact",
     overrides: Sequence[str] = (),
@@ -56,13 +56,19 @@ def dedupe(
     """Find the rows of one table that describe the same thing. The arguments are as in `match`.
 
     Example:
-        run = verl_puer.dedupe("people.csv", known="pairs.csv", out="runs/people")
+        run = verl_puer.dedupe("people.csv", out="runs/people")
     """
     return _run(table, None, known, out, config, overrides, progress)
 
 
 def _run(
-    left: Source, right: Source | None, known: Source, out: Place, config: Place, overrides: Sequence[str], shown: bool
+    left: Source,
+    right: Source | None,
+    known: Source | None,
+    out: Place,
+    config: Place,
+    overrides: Sequence[str],
+    shown: bool,
 ) -> Run:
     settings = load_config(config, overrides)
     produce(prepare(left, right, known, settings), settings, Path(out), progress=shown)

@@ -13,7 +13,7 @@ from verl_puer.api.fit import start_stages
 from verl_puer.api.roles import build_roles
 from verl_puer.blocker import FusedBlocker
 from verl_puer.blocker.fused import ENCODER
-from verl_puer.compact import CompactCorrector
+from verl_puer.compact import CompactCorrector, PretrainedMatcher
 from verl_puer.errors import InputError
 from verl_puer.scoring.context import Context
 from verl_puer.scoring.model import Result
@@ -79,6 +79,7 @@ def _beside_llms(run: StoredRun, stages: Stages, stored_as: str) -> Result:
 
     stages.depend_on(stored_as)
     folders = {**trained.folders, "blocker": stages.run("blocker", train_blocker)}
+    folders["pretrained"] = stages.run("pretrained", partial(PretrainedMatcher().fit, task.store))
     if stored.model.corrector:
         uncorrected = replace(stored.scores, probability=stored.scores.calibrated)
         contested = Context.in_fitting(task.link).contested(uncorrected)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import LEFT, RIGHT, SIDES, AnyPairs, Candidates, Pairs, Scores
+from verl_puer.data.pairs import LEFT, RIGHT, SIDES, AnyPairs, Candidates, Matches, Pairs
 from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import Task
 from verl_puer.readers.new_rows import NewRows
@@ -18,7 +18,7 @@ from verl_puer.scoring.scorer import Scorer
 Given = dict[int, NewRows]  # by side; one that is left out is the run's own table
 
 
-def predict(scorer: Scorer, context: Context, task: Task, stored_matches: Scores, given: Given) -> pd.DataFrame:
+def predict(scorer: Scorer, context: Context, task: Task, stored_matches: Matches, given: Given) -> pd.DataFrame:
     """Return the matches between the given tables, as in `matches.csv`."""
     link, none = task.link, np.zeros(0, np.int64)
     # Within one table, the new rows follow the stored ones on both sides.
@@ -36,7 +36,7 @@ def predict(scorer: Scorer, context: Context, task: Task, stored_matches: Scores
         records = RowsInUse(task.store, [rows.new if rows else None for rows in added])
         scores = scorer.score(link.oriented(candidates), context, records)
         scores = _asked(replace(scores, left=candidates.left, right=candidates.right), given)
-        matches = Scores.concat(matches, scores[scorer.model.decision.accept(link, scores, held)])
+        matches = Matches.concat(matches, scores[scorer.model.decision.accept(link, scores, held)].as_matches())
     return _as_given(_asked(matches, given), task, given, scorer.model.decision.enforced_sides)
 
 
@@ -55,14 +55,14 @@ def _candidates(scorer: Scorer, stored: FeatureStore, given: Given) -> Candidate
     return Candidates.union(*found)
 
 
-def _asked(pairs: Scores, given: Given) -> Scores:
+def _asked(pairs: AnyPairs, given: Given) -> AnyPairs:
     """Keep the pairs whose rows are among the given ones."""
     for side, rows in given.items():
         pairs = pairs[np.isin(pairs.ends[side], rows.places)]
     return pairs
 
 
-def _as_given(matches: Scores, task: Task, given: Given, unique_sides: list[int]) -> pd.DataFrame:
+def _as_given(matches: Matches, task: Task, given: Given, unique_sides: list[int]) -> pd.DataFrame:
     """Name each row by the id that it was given with."""
     # Two given rows of one table that were both in the run would be listed from either end.
     matches = matches[~task.link.oriented(matches).keys.duplicated()]

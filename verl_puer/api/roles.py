@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from verl_puer.api.stand_ins import IdentityEnricher, NoMatcher, NoSelector
+from verl_puer.api.stand_ins import IdentityEnricher, NoMatcher, NoPretrained, NoSelector
 from verl_puer.blocker import FusedBlocker
-from verl_puer.compact import CompactCorrector, CompactMatcher, CompactSelector
+from verl_puer.compact import CompactCorrector, CompactMatcher, CompactSelector, PretrainedMatcher
 from verl_puer.config.core import Config
 from verl_puer.parallel.workers import HERE, Workers
 from verl_puer.roles import Roles
@@ -19,15 +19,17 @@ def build_roles(config: Config, workers: Workers = HERE, logs: Path | None = Non
 
         return without_ablated(llm_roles(config, blocker, logs=logs), config)
     matcher, selector = (
-        CompactMatcher(config.seed, workers),
+        CompactMatcher(config.seed, workers, config.workflow.pretrained),
         CompactSelector(config.compact, config.reward, config.seed),
     )
-    return without_ablated(Roles(IdentityEnricher(), blocker, matcher, selector, CompactCorrector()), config)
+    roles = Roles(IdentityEnricher(), blocker, matcher, selector, CompactCorrector(), PretrainedMatcher(workers))
+    return without_ablated(roles, config)
 
 
 def without_ablated(roles: Roles, config: Config) -> Roles:
     return replace(
         roles,
         matcher=roles.matcher if config.workflow.matcher else NoMatcher(),
+        pretrained=roles.pretrained if config.workflow.pretrained else NoPretrained(),
         selector=roles.selector if config.workflow.selector else NoSelector(),
     )

@@ -18,7 +18,7 @@ from verl_puer.api.roles import build_roles
 from verl_puer.compact.corrector import choose_questions
 from verl_puer.config.core import Config
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import SIDE_NAMES, Labels, Origin, Pairs, Scores
+from verl_puer.data.pairs import SIDE_NAMES, Labels, Matches, Origin, Pairs, Scores
 from verl_puer.errors import InputError
 from verl_puer.metrics import PairMetrics, blocking_quality
 from verl_puer.readers.load import read_gold, read_labelled, read_pairs
@@ -95,17 +95,19 @@ class Run(StoredRun):
         link, result = self.link, self.result
         listed = read_pairs(pairs, self.inputs, self.config.tables)
         asked = link.oriented(listed)
-        is_asked = result.scores.isin(asked)
-        scores, is_match = result.scores[is_asked], result.is_match[is_asked]
+        scores, matches = result.scores[result.scores.isin(asked)], result.matches
         if len(unseen := link.distinct(asked).without(scores)):
             new = self.scorer.score_unblocked(unseen, self.context, RowsInUse(self.inputs.task.store))
-            accepted = result.model.decision.accept(link, new, result.matches)
-            scores, is_match = Scores.concat(scores, new), np.r_[is_match, accepted]
+            scores, accepted = Scores.concat(scores, new), new[result.model.decision.accept(link, new, matches)]
+            matches = matches if link.within_one_table else Matches.concat(matches, accepted.as_matches())
+        known = Matches.union(matches, scores.as_matches())
         # What is left over is a row with itself.
-        probability, match = (
-            np.nan_to_num(asked.look_up(scores, values), nan=1)
-            for values in (overruled(scores, self.inputs.task.labels), is_match)
-        )
+        probability = np.nan_to_num(asked.look_up(known, overruled(known, self.inputs.task.labels)), nan=1)
+        match = asked.isin(matches)
+        if link.within_one_table:
+            # A large entity does not list all its pairs.
+            entity, _ = link.entities(matches)
+            match = entity[asked.left] == entity[asked.right]
         return with_ids(link, listed, probability=probability.round(DECIMALS), match=match.astype(int))
 
     def explain(self, left_id: object, right_id: object) -> Explanation:

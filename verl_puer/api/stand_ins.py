@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
 from scipy.special import expit
 
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import Candidates, Floats, Lists, Pairs
+from verl_puer.data.pairs import Candidates, Flags, Floats, Lists, Pairs
+from verl_puer.features.copies import are_copies
 from verl_puer.features.store import FeatureStore, Views
 from verl_puer.reward import Weights
 
@@ -34,6 +36,21 @@ class NoMatcher(_Untrained):
 
     def predict(self, model: Path, store: FeatureStore, candidates: Candidates) -> Floats:
         return candidates.similarity.clip(0.01, 0.99)
+
+
+class NoPretrained:
+    """Knows nothing, but that exact copies are copies."""
+
+    settings = "absent"
+
+    def fit(self, store: FeatureStore, out: Path) -> Path:
+        return out
+
+    def predict(self, model: Path, store: FeatureStore, pairs: Pairs) -> Floats:
+        return np.full(len(pairs), 0.5)
+
+    def near_copies(self, model: Path, store: FeatureStore, pairs: Candidates) -> Flags:
+        return are_copies(store, pairs)
 
 
 class NoSelector(_Untrained):

@@ -35,6 +35,7 @@ from verl_puer.parallel.workers import HERE, Chunk, Workers
 ENCODER, STATE = "encoder", "blocker.json"
 # Lists are saturated if this share of the known pairs, and at least two, lie in their second half or just beyond.
 SATURATED = 0.08
+METRIC_MATCHES = 1500  # more would teach the metric little, and each costs a search
 MAX_PROBES = 100
 
 
@@ -58,6 +59,11 @@ class _Model:
         return self.metric.similarity(*chunk)
 
 
+def _inferred_and_known(matches: Labels, count: int) -> Labels:
+    """Return `count` of the inferred matches, which come in random order, and the known ones."""
+    return Labels.concat(matches[~matches.is_known_match][:count], matches[matches.is_known_match])
+
+
 @dataclass(frozen=True)
 class FusedBlocker:
     config: BlockerConfig
@@ -79,8 +85,10 @@ class FusedBlocker:
 
     def fit(self, views: Views, matches: Examples, start_from: Path | None, out: Path) -> Path:
         store, config, distinct = views[0], self.config, Labels.union(matches)
-        state = self.load(start_from) if start_from else self._start(store, distinct[distinct.is_known_match])
-        listed = store.link.directed(distinct)
+        state = (
+            self.load(start_from) if start_from else self._start(store, _inferred_and_known(distinct, MAX_PROBES // 2))
+        )
+        listed = store.link.directed(_inferred_and_known(distinct, METRIC_MATCHES))
         pool = self._sparse(store, state).search(state.neighbors, config.reverse_neighbors, self._lefts(store, listed))
         state = replace(state, metric=state.metric.fit(store, listed, pool))
         state.save(out)

@@ -8,7 +8,6 @@ from sparse_dot_topn import sp_matmul_topn
 from threadpoolctl import threadpool_info
 
 from verl_puer.data.pairs import LEFT, RIGHT, Floats, Pairs, Rows, places_by_merit
-from verl_puer.features.copies import first_copies
 from verl_puer.features.store import Features, FeatureStore
 from verl_puer.features.text import words
 from verl_puer.features.vectors import Vocabulary, hash_terms, pair_dots, unit_rows
@@ -56,12 +55,9 @@ class SparseSearch:
             back = None
             if rows is not None:
                 back = np.unique(found.right[places_by_merit(found.left, np.zeros(len(found))) < SEARCHED_BACK])
-            if self.link.within_one_table:
-                # The search cannot see a row with thousands of copies, all of whose terms are common.
-                copies = Pairs(np.arange(len(self.link.left)), first_copies(self.store.left))
-                found = Pairs.union(found, self.link.without_self_pairs(copies if rows is None else copies[rows]))
-                if rows is None:
-                    return found  # the search back would be the same one
+            found = Pairs.union(found, self._copies(rows))
+            if self.link.within_one_table and rows is None:
+                return found  # the search back would be the same one
             return Pairs.union(found, self.nearest(RIGHT, back, reverse_neighbors, MIN_REVERSE_SIMILARITY))
 
         key = "search", self.vocabulary.digest, neighbors, reverse_neighbors, None if rows is None else rows.tobytes()
@@ -97,6 +93,20 @@ class SparseSearch:
             held = hash_terms(_phrases([cells[row] for cells in columns]) for row in rows.tolist())
             vectors.append(unit_rows(held) * np.float32(PHRASE_WEIGHT))
         return csr_matrix(hstack(vectors, format="csr") * np.float32(0.5**0.5))
+
+    def _copies(self, rows: Rows | None) -> Pairs:
+        """Pair each row with the other side's first row of the same words.
+
+        The search cannot see a row with thousands of copies, all of whose terms are common.
+        """
+        found = []
+        for side, own in enumerate(table.fingerprints() for table in self.store.sides):
+            words, firsts = np.unique(self.store.sides[1 - side].fingerprints(), return_index=True)
+            asked = np.flatnonzero(np.isin(own, words) & ~self.store.sides[side].blank_rows())
+            partners = firsts[words.searchsorted(own[asked])]
+            found.append(Pairs(asked, partners) if side == LEFT else Pairs(partners, asked))
+        pairs = self.link.without_self_pairs(found[LEFT] if self.link.within_one_table else Pairs.concat(*found))
+        return pairs if rows is None else pairs[np.isin(pairs.left, rows)]
 
     def _index(self, side: int, phrases: bool) -> csr_matrix:
         """Return the records of each term that is rare enough."""

@@ -11,19 +11,20 @@ from typing import Annotated
 import typer
 
 import verl_puer
+from verl_puer.benchmarks.catalogue import KnownKind
 from verl_puer.cli import printing
 from verl_puer.cli.output import check_output, write_output
 from verl_puer.errors import InputError
 
 app = typer.Typer(
-    help="Find every matching pair of two tables, from a few pairs known to match.",
+    help="Find every matching pair of two tables, or the duplicates in one, from a few known matches or none.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by `puer match` or `puer dedupe`.")]
-Known = Annotated[Path, typer.Option(help="Pairs known to match: the left id, then the right id.")]
+Known = Annotated[Path | None, typer.Option(help="Pairs known to match, if you have any: two ids on each line.")]
 NewRun = Annotated[Path, typer.Option(help="The run folder. The same command continues where it stopped.")]
 Settings = Annotated[list[str] | None, typer.Argument(help="Settings, as key=value.")]
 Preset = Annotated[str, typer.Option(help="A YAML file, or compact, thorough, llm, paper or tiny.")]
@@ -42,14 +43,14 @@ KINDS = "CSV, a workbook, Parquet or JSON, also as .gz or .zip"
 def match(
     left: Annotated[Path, typer.Argument(help=f"The left table: {KINDS}.")],
     right: Annotated[Path, typer.Argument(help="The right table.")],
-    known: Known,
     out: NewRun,
     settings: Settings = None,
+    known: Known = None,
     config: Preset = "compact",
     dry_run: DryRun = False,
     node: NodeOption = None,
 ) -> None:
-    """Learn from the known pairs, and write every match to RUN/matches.csv."""
+    """Find the rows of two tables that describe the same thing, and write them to RUN/matches.csv."""
     check_node(node, dry_run)
     if dry_run:
         return _print_dry_run(left, right, known, out, config, settings, node)
@@ -60,9 +61,9 @@ def match(
 @app.command()
 def dedupe(
     table: Annotated[Path, typer.Argument(help=f"The table: {KINDS}.")],
-    known: Annotated[Path, typer.Option(help="Pairs of ids known to be duplicates.")],
     out: NewRun,
     settings: Settings = None,
+    known: Known = None,
     config: Preset = "compact",
     dry_run: DryRun = False,
     node: NodeOption = None,
@@ -157,15 +158,16 @@ def benchmark(
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[SET]... [key=value]...")] = None,
     config: Annotated[str, typer.Option(help="A preset or YAML file.")] = "compact",
     draws: Annotated[int, typer.Option(min=1, help="How many draws of known pairs to average.")] = 5,
+    known: Annotated[KnownKind, typer.Option(help="Which matches each run is given.")] = KnownKind.RANDOM,
     known_pairs: Annotated[int, typer.Option(min=1, help="How many matches each run is given.")] = 50,
     valid: Annotated[bool, typer.Option("--valid", help="Score valid.csv alone, as tuning should.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each run.")] = False,
 ) -> None:
-    """Run public benchmarks, by default all but company. They are read from $PUER_DATA_DIR, or downloaded to data/."""
-    from verl_puer.benchmarks.runs import run_benchmarks
+    """Run public benchmarks, by default the paper's but company. They are in $PUER_DATA_DIR, or downloaded."""
+    from verl_puer.benchmarks.runs import Trial, run_benchmarks
 
     names, settings = ([word for word in arguments or [] if ("=" in word) == kind] for kind in (False, True))
-    runs = run_benchmarks(names, config, settings, draws=draws, pairs=known_pairs, split="valid" if valid else "test")
+    runs = run_benchmarks(names, Trial(config, settings, known, known_pairs, "valid" if valid else "test"), draws)
     if as_json:
         for figures in runs:
             print(json.dumps(figures), flush=True)
@@ -190,7 +192,13 @@ def check_node(node: str | None, dry_run: bool) -> None:
 
 
 def _print_dry_run(
-    left: Path, right: Path | None, known: Path, out: Path, config: str, settings: list[str] | None, node: str | None
+    left: Path,
+    right: Path | None,
+    known: Path | None,
+    out: Path,
+    config: str,
+    settings: list[str] | None,
+    node: str | None,
 ) -> None:
     from verl_puer.planning.dry_run import describe_run
 

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from verl_puer.metrics import PairMetrics
 
 SHOWN_CHARACTERS = 110
+RECALL_BASES = {
+    "known pairs": "by the known pairs, which look typical",
+    "probabilities": "by the probabilities alone. To measure it, give the matches of 50 random rows as --known",
+}
 
 
 def summary(run: dict[str, Any], out: Path) -> None:
@@ -26,11 +30,14 @@ def summary(run: dict[str, Any], out: Path) -> None:
     }
     lines["Clusters"] = f"{counts['clusters']:,}"
     lines |= {name: text for name, text, _ in decisions(run)}
+    of_known = (
+        f"; {round(blocking['PC'] * known)} of {known} known pairs are in their record's top {blocking['K']}, "
+        f"and {counts['known_matches_found_unaided']} are found unaided"
+    )
     lines |= {
-        "Candidates": f"{counts['candidates']:,}; {round(blocking['PC'] * known)} of {known} known pairs "
-        f"are in their record's top {blocking['K']}, and {counts['known_matches_found_unaided']} are found unaided",
+        "Candidates": f"{counts['candidates']:,}" + (of_known if known else ""),
         "Precision": _interval(run["estimates"]["precision"], "if the probabilities are about right"),
-        "Recall": _interval(run["estimates"]["recall"], "if the known pairs are typical matches"),
+        "Recall": _interval(run["estimates"]["recall"], RECALL_BASES[run["estimates"]["recall"]["basis"]]),
     }
     if answers := counts["reviewed_matches"] + counts["reviewed_non_matches"]:
         lines["Reviewed"] = f"{answers:,} pairs, of which {counts['reviewed_matches']:,} match"

@@ -2,6 +2,7 @@
 
 from verl_puer.compact.corrector import CompactCorrector
 from verl_puer.compact.matcher import CompactMatcher
+from verl_puer.compact.pretrained import PretrainedMatcher
 from verl_puer.compact.selector import CompactSelector
 
-__all__ = ["CompactCorrector", "CompactMatcher", "CompactSelector"]
+__all__ = ["CompactCorrector", "CompactMatcher", "CompactSelector", "PretrainedMatcher"]

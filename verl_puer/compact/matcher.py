@@ -13,16 +13,18 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from verl_puer.compact.classifier import MIN_MATCHES_FOR_TREES, Classifier
+from verl_puer.compact.pretrained import LOGIT, TableStatistics
 from verl_puer.compact.weighting import example_weights
 from verl_puer.compact.words import Rates, Words
-from verl_puer.data.pairs import Candidates, Examples, Floats, Labels, Pairs, Rows
-from verl_puer.features.comparisons import compare
+from verl_puer.data.pairs import Candidates, Examples, Floats, Labels, Origin, Pairs, Rows
 from verl_puer.features.store import Features, FeatureStore, Views
-from verl_puer.features.vectors import Vocabulary
 from verl_puer.parallel.workers import HERE, Chunk, Workers
 
 CLASSIFIERS = "classifiers.json"
 FOLDS = 3
+# Labels from entities are the Matcher's own, with no rival to correct them. This share of the log-odds stays the
+# pretrained Matcher's, so that it cannot drift.
+PRETRAINED_SHARE = 0.3
 MATCH_WEIGHT = 0.3  # of all matches together, against all non-matches
 
 
@@ -30,26 +32,28 @@ MATCH_WEIGHT = 0.3  # of all matches together, against all non-matches
 class _Model:
     """A classifier and word rates for each fold, or one of each for all."""
 
-    vocabulary: Vocabulary
+    statistics: TableStatistics
     rates: list[Rates]
     classifiers: list[Classifier]
+    pretrained_share: float = 0.0
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        classifiers = [Classifier(**saved) for saved in json.loads((folder / CLASSIFIERS).read_text())]
+        saved = json.loads((folder / CLASSIFIERS).read_text())
+        classifiers = [Classifier(**one) for one in saved["classifiers"]]
         rates = [Rates(pd.read_parquet(folder / f"words-{fold}.parquet")) for fold in range(len(classifiers))]
-        return cls(Vocabulary.load(folder), rates, classifiers)
+        return cls(TableStatistics.load(folder), rates, classifiers, saved["pretrained_share"])
 
     def features(self, store: FeatureStore, pairs: Pairs, folds: Rows) -> Features:
-        learned = Words.of(store, pairs).features(self.rates, folds, self.vocabulary)
-        return compare(store, pairs, self.vocabulary).beside(learned)
+        learned = Words.of(store, pairs).features(self.rates, folds, self.statistics.vocabulary)
+        return self.statistics.features(store, pairs).beside(learned)
 
     def log_odds(self, chunk: Chunk) -> Floats:
         folds = _folds(*chunk) % len(self.classifiers)
         features, log_odds = self.features(*chunk, folds), np.zeros(len(folds))
         for fold in np.unique(folds).tolist():
             log_odds[folds == fold] = self.classifiers[fold].log_odds(features[folds == fold])
-        return log_odds
+        return log_odds + self.pretrained_share * (features.select([LOGIT])[:, 0] - log_odds)
 
 
 @dataclass(frozen=True)
@@ -58,11 +62,12 @@ class CompactMatcher:
 
     seed: int = 0
     workers: Workers = HERE
+    reads_pretrained: bool = True
     load: Callable[[Path], _Model] = field(default_factory=lambda: lru_cache(1)(_Model.load))
 
     @property
     def settings(self) -> object:
-        return self.seed
+        return self.seed, self.reads_pretrained
 
     def fit(self, views: Views, examples: Examples, start_from: Path | None, out: Path) -> Path:
         """Train afresh: that takes a moment, and the examples include all that `start_from` learned from."""
@@ -76,10 +81,11 @@ class CompactMatcher:
             training, counted = [np.ones(len(examples), bool)], [Labels.empty()]
         counts = [Words.of(store, pairs).count(pairs.is_match) for pairs in counted]
 
-        model = _Model(store.vocabulary(), list(map(Rates, counts)), [])
+        model = _Model(TableStatistics.of(store), list(map(Rates, counts)), [])
         by_view = {view: np.flatnonzero(examples.view == view) for view in np.unique(examples.view).tolist()}
         parts = [model.features(views[view], examples[at], folds[at] % len(counts)) for view, at in by_view.items()]
-        stacked = Features(parts[0].names, np.vstack([part.values for part in parts]))
+        names = [name for name in parts[0].names if self.reads_pretrained or name != LOGIT]
+        stacked = Features(names, np.vstack([part.select(names) for part in parts]))
         features = stacked[np.argsort(np.concatenate(list(by_view.values())))]
         weights = example_weights(examples)
         weights[~is_match] *= weights[is_match].sum() / weights[~is_match].sum() / MATCH_WEIGHT
@@ -87,8 +93,11 @@ class CompactMatcher:
         with threadpool_limits(1):
             fitted = [Classifier.fit(features[rows], is_match[rows], weights[rows], self.seed) for rows in training]
 
-        model.vocabulary.save(out)
-        (out / CLASSIFIERS).write_text(json.dumps(list(map(asdict, fitted))))
+        model.statistics.save(out)
+        share = PRETRAINED_SHARE if (examples.origin == Origin.ENTITY).any() else 0
+        (out / CLASSIFIERS).write_text(
+            json.dumps({"classifiers": list(map(asdict, fitted)), "pretrained_share": share})
+        )
         for fold, table in enumerate(counts):
             table.to_parquet(out / f"words-{fold}.parquet")
         return out

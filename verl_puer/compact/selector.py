@@ -81,7 +81,7 @@ def _features(lists: Lists, similarity: Floats) -> Features:
 
 def _similarity_helps(lists: TrainingLists) -> bool:
     """The Blocker's similarity is a second opinion, unless records have many matches: it then favours near copies."""
-    known = lists[lists.is_known_match]
+    known = lists[lists.is_known_match] if lists.is_known_match.any() else lists.matches
     leading = known.matcher_logit >= np.minimum(known.left_rival, known.right_rival)
     return len(known) > 0 and leading.mean() >= UNIQUE_SHARE
 

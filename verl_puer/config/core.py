@@ -50,6 +50,7 @@ class WorkflowConfig:
     hard_negatives: bool = True  # rivals of matches are negatives, and make lists with the match removed
     confirm_top_only: bool = True  # only candidates up to ptr_s can be confirmed
     keep_confirmed: bool = True  # confirmed pairs also train the next round's Blocker, Matcher and Selector
+    pretrained: bool = True  # start from the pretrained Matcher's labels; without it, known pairs are needed
     matcher: bool = True  # these three are for ablations
     selector: bool = True
     cotraining: bool = True

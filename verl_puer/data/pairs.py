@@ -3,6 +3,7 @@
 Each type is a set of aligned arrays, and adds some to the one that it extends:
 
     Pairs ─ Candidates ─ Scored ─ Evidence ─ Scores ─ Contested
+          ├ Matches
           ├ Labels ─ Examples
           └ Lists ─ TrainingLists
 """
@@ -33,6 +34,8 @@ class Origin(IntEnum):
     FIRST_PASS = 3  # in a cascade, the compact models are sure of it
     WINDOW = 4  # it is far down its record's candidates
     RIVAL = 5  # it competes with a match
+    PRETRAINED = 6  # its records are each other's best by the pretrained Matcher
+    ENTITY = 7  # its records are grouped in one entity
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +159,9 @@ class Scores(Evidence):
     before_judge: Floats
     probability: Floats
 
+    def as_matches(self) -> "Matches":
+        return Matches(*self.ends, self.probability)
+
 
 @dataclass(frozen=True, eq=False)
 class Contested(Scores):
@@ -165,6 +171,11 @@ class Contested(Scores):
     right_rival: Floats
     left_rival_chance: Floats
     right_rival_chance: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Matches(Pairs):
+    probability: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,9 +230,9 @@ class TrainingLists(Lists, Labels):
     held_out: Flags  # the list is for validation, which drives the reward weights
 
 
-def by_merit(owners: Rows, merit: Floats) -> tuple[Rows, Rows]:
+def by_merit(owners: Rows, merit: Floats, *tie_breakers: Rows) -> tuple[Rows, Rows]:
     """Return the order that puts each owner's pairs together, best first, and their places, from 0, in that order."""
-    order = np.lexsort([-merit, owners])
+    order = np.lexsort([*tie_breakers, -merit, owners])
     return order, np.arange(len(order)) - owners[order].searchsorted(owners[order])
 
 

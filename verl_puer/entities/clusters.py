@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verl_puer.data.pairs import Labels, Rows, Scores
-from verl_puer.features.copies import are_copies
+from verl_puer.data.pairs import Labels, Matches, Rows
 from verl_puer.inputs import Inputs
 
 # A lone row may join a group through half of its possible links, if one of them is this sure.
@@ -34,21 +33,18 @@ class _Group:
                 self.refused.add(group)
 
 
-def cluster(inputs: Inputs, matches_by_link: Sequence[Scores], neighbors: int) -> Rows:
+def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) -> Rows:
     """Return a number for each record of the dataset, which the records of one entity share.
 
-    Matches are taken from the surest down. Two groups merge if most of the pairs between them are matches, or if they
-    hold copies of one row. A known match always merges them, and a known non-match otherwise keeps them apart.
+    Matches are taken from the surest down. Two groups merge if most of the pairs between them are matches. A known
+    match always merges them, and a known non-match otherwise keeps them apart.
     """
     dataset, by_link = inputs.dataset, list(zip(inputs.tasks, matches_by_link, strict=True))
-    matches = Scores.concat(*(dataset.records(task.link, pairs) for task, pairs in by_link))
+    matches = Matches.concat(*(dataset.records(task.link, pairs) for task, pairs in by_link))
     labels = Labels.concat(*(dataset.records(task.link, task.labels) for task in inputs.tasks))
-    is_known = matches.isin(labels)
-    is_copy = np.concatenate(
-        [
-            are_copies(task.store, own) if task.link.within_one_table else np.zeros(len(own), bool)
-            for task, own in by_link
-        ]
+    # Within one table, the matches are entities already.
+    is_certain = matches.isin(labels) | np.concatenate(
+        [np.full(len(own), task.link.within_one_table) for task, own in by_link]
     )
     linked_tables = {(dataset.place(link.left), dataset.place(link.right)) for link in dataset.links}
     linked_tables |= {(right, left) for left, right in linked_tables}
@@ -67,7 +63,7 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Scores], neighbors: int) -
         a.refused.add(b)
         b.refused.add(a)
 
-    for at in np.lexsort([-matches.probability, ~is_copy, ~is_known]).tolist():
+    for at in np.lexsort([-matches.probability, ~is_certain]).tolist():
         small, large = sorted(map(group_of, pairs[at]), key=lambda group: len(group.members))
         if small is large:
             continue
@@ -76,7 +72,7 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Scores], neighbors: int) -
         linked_share = small.links[large] / min(crossing, neighbors * len(small.members))
         strong_singleton = len(small.members) == 1 and matches.probability[at] >= STRONG_LINK
         supported = linked_share > 0.5 or (linked_share == 0.5 and strong_singleton)
-        if is_known[at] or ((is_copy[at] or supported) and large not in small.refused):
+        if is_certain[at] or (supported and large not in small.refused):
             large.absorb(small)
             groups.update(dict.fromkeys(small.members, large))
 

@@ -5,29 +5,29 @@ from collections.abc import Iterator
 
 import numpy as np
 from rapidfuzz import fuzz, process
+from rapidfuzz.distance import OSA
 from scipy.sparse import csr_matrix
 
 from verl_puer.data.numbers import relative_difference
 from verl_puer.data.pairs import Floats, Pairs
 from verl_puer.data.table import Columns
+from verl_puer.features.attributes import attribute_features
 from verl_puer.features.codes import found_codes, near_codes
 from verl_puer.features.order import order_features
 from verl_puer.features.store import Features, FeatureStore
 from verl_puer.features.vectors import CHUNK, Vocabulary, row_maxima, row_sums, scale_terms
+
+MAX_EDITS = 4
 
 Named = Iterator[tuple[str, Floats]]
 
 
 def compare(store: FeatureStore, pairs: Pairs, vocabulary: Vocabulary) -> Features:
     """Return every comparison of each pair."""
-
-    def compute(new: Pairs) -> Features:
-        chunks = (_Comparison(store, new[at : at + CHUNK], vocabulary) for at in range(0, len(new), CHUNK))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            parts = [Features.of(dict(chunk.features())) for chunk in chunks]
-        return Features(parts[0].names, np.vstack([part.values for part in parts]))
-
-    return store.for_pairs(("comparisons", vocabulary.digest), pairs, compute)
+    chunks = (_Comparison(store, pairs[at : at + CHUNK], vocabulary) for at in range(0, len(pairs), CHUNK))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        parts = [Features.of(dict(chunk.features())) for chunk in chunks]
+    return Features(parts[0].names, np.vstack([part.values for part in parts]))
 
 
 class _Comparison:
@@ -41,6 +41,7 @@ class _Comparison:
         yield from _named("record", self.overlap(self.whole, "grams"), self.overlap(self.whole, "words"))
         yield from _named("main", self.unexplained(main), self.numbers(main), found_codes(store, pairs, main))
         yield from _named("record", found_codes(store, pairs, self.whole), near_codes(store, pairs))
+        yield from _named("record", attribute_features(store, pairs))
         for left, right in store.link.alignment:
             yield from _named(f"{left!r}={right!r}", self.field(left, right))
         # Where columns tell the parts of a record apart, word order adds nothing.
@@ -113,6 +114,9 @@ class _Comparison:
         filled = np.where((left != "") & (right != ""), 1, np.nan)
         yield "edit similarity", filled * process.cpdist(left, right, scorer=fuzz.ratio) / 100
         yield "equal", filled * (left == right)
+        yield "edits", filled * process.cpdist(left, right, scorer=OSA.distance, score_cutoff=MAX_EDITS)
+        values = scale_terms(self.terms(0, columns[0], "values"), self.vocabulary.rarity["values"])
+        yield "value rarity", filled * (left == right) * row_sums(values)
 
 
 def _named(prefix: str, *groups: Named) -> Named:

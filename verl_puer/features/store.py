@@ -94,7 +94,8 @@ class TableFeatures:
 
         def build() -> csr_matrix:
             if len(columns) == 1:
-                return terms_of(self.text(columns[0]), kind)
+                # A whole value is one term.
+                return terms_of(list(self.squeezed(columns)) if kind == "values" else self.text(columns[0]), kind)
             return terms_in_any([self.terms((name,), kind) for name in columns])
 
         return self.cache.get_or_compute(("terms", columns, kind), build)
@@ -104,6 +105,10 @@ class TableFeatures:
         return self.cache.get_or_compute(
             "fingerprints", lambda: hashes(" ".join(sorted(line.split())) for line in self.lines(self.all_columns))
         )
+
+    def lone_cells(self) -> Flags:
+        """Return which rows fill just one of several columns."""
+        return (np.sum(list(map(self.filled, self.all_columns)), axis=0) == 1) & (len(self.all_columns) > 1)
 
     def blank_rows(self) -> Flags:
         """Return which rows hold no letter or digit."""
@@ -121,8 +126,10 @@ class FeatureStore:
 
     def vocabulary(self) -> Vocabulary:
         def count() -> Vocabulary:
-            terms = {kind: [side.terms(side.all_columns, kind) for side in self.sides] for kind in TERMS}
-            return Vocabulary.count(terms, sum(map(len, self.link.tables)))
+            # Copies of a record do not make its words common.
+            sides = [(side, np.unique(side.fingerprints(), return_index=True)[1]) for side in self.sides]
+            terms = {kind: [side.terms(side.all_columns, kind)[rows] for side, rows in sides] for kind in TERMS}
+            return Vocabulary.count(terms, sum(len(rows) for _, rows in sides))
 
         return self.left.cache.get_or_compute(("vocabulary", self.right.table), count)
 

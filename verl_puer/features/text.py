@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from verl_puer.data.numbers import plain_number
 from verl_puer.data.table import Record
 from verl_puer.features.scripts import fold
+from verl_puer.features.units import in_usual_units
 
 # Only this much of a cell is compared, so that one huge cell cannot dominate time or memory.
-COMPARED_CHARACTERS = 2000
+COMPARED_CHARACTERS, COMPARED_ENDING = 2000, 1000
 
 _PUNCTUATION = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
 # These scripts write no spaces between words.
@@ -29,7 +30,10 @@ def serialise(record: Record) -> str:
 
 def normalise(cell: str) -> str:
     """Return the part of a cell that is compared, without what sources vary freely."""
-    return fold(cell[:COMPARED_CHARACTERS])
+    if len(cell) > COMPARED_CHARACTERS:
+        # Texts that share a long opening differ at their ends.
+        cell = f"{cell[: COMPARED_CHARACTERS - COMPARED_ENDING]} {cell[-COMPARED_ENDING:]}"
+    return in_usual_units(fold(cell))
 
 
 def has_word(text: str) -> bool:

@@ -20,7 +20,7 @@ from verl_puer.features import text
 
 # Terms are hashed, so that a record never seen in fitting needs no new columns.
 DIMENSIONS = 2**21
-TERMS = {"grams": text.grams, "words": text.words, "numbers": text.numbers}
+TERMS = {"grams": text.grams, "words": text.words, "numbers": text.numbers, "values": lambda cell: [cell]}
 CHUNK = 10_000
 BUILD_CHUNK = 200_000
 

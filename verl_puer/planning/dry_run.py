@@ -15,7 +15,7 @@ def describe_run(
     left: Source,
     right: Source | None,
     *,
-    known: Source,
+    known: Source | None,
     out: Path,
     config: str | os.PathLike[str],
     overrides: Sequence[str],

@@ -14,6 +14,7 @@ workflow:
   max_confirmed: 100000000
   max_negatives: 100000000
   empty_lists: null
+  pretrained: false
   hard_negatives: false
   confirm_top_only: false
   keep_confirmed: false

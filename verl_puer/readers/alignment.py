@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_matrix, vstack
+from sparse_dot_topn import sp_matmul_topn
 
 from verl_puer.data.dataset import Alignment
 from verl_puer.data.numbers import relative_difference
@@ -22,6 +23,7 @@ CLOSE = 0.15  # relative difference
 MAX_MATCHES, MAX_NUMBER_MATCHES = 1000, 50
 # The other columns are still compared, as part of the whole record.
 MAX_ALIGNED = 24
+PROBED_ROWS = 300
 
 
 def align(store: FeatureStore, matches: Pairs, named: Sequence[str] | None) -> Alignment:
@@ -47,6 +49,25 @@ def align(store: FeatureStore, matches: Pairs, named: Sequence[str] | None) -> A
         return float(agreement[a, b] * np.sqrt(np.median(shared)))
 
     return tuple((names[0][a], names[1][b]) for a, b in sorted(chosen, key=telling, reverse=True)[:MAX_ALIGNED])
+
+
+def likely_matches(store: FeatureStore) -> Pairs:
+    """Return pairs to stand in for known ones: the closest of some rows' pairs with their nearest rows."""
+    link, side = store.link, int(len(store.link.right) < len(store.link.left))
+    rows = np.unique(store.sides[side].fingerprints(), return_index=True)[1][:PROBED_ROWS]
+    asked, others = (
+        unit_rows(store.vocabulary().weigh(terms, "grams"))
+        for terms in (
+            store.sides[side].terms(link.all_columns[side], "grams")[rows],
+            store.sides[1 - side].terms(link.all_columns[1 - side], "grams"),
+        )
+    )
+    # A row finds itself in its own table.
+    found = sp_matmul_topn(asked, others.T.tocsr(), top_n=2 if link.within_one_table else 1).tocoo()
+    ends = rows[found.row], found.col
+    nearest = Pairs.at(ends[side], ends[1 - side])[np.argsort(-found.data, kind="stable")]
+    nearest = link.distinct(nearest)[: max(len(rows) // 3, 1)]
+    return nearest if len(nearest) else Pairs.at([0], [len(link.right) - 1])
 
 
 def _choose(merit: NDArray[np.float64]) -> list[tuple[int, int]]:

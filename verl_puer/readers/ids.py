@@ -11,6 +11,7 @@ from verl_puer.features.text import grams, normalise
 from verl_puer.readers.columns import name_words
 from verl_puer.readers.pair_columns import ID_WORDS
 from verl_puer.readers.pair_list import PairList
+from verl_puer.readers.shapes import has_digit
 from verl_puer.readers.sheet import Sheet
 
 ROW_NUMBER = "(row number)"
@@ -31,13 +32,24 @@ class _Merit(NamedTuple):
     distinct_cells: int
 
 
-def id_column(sheet: Sheet, chosen: str | None, pairs: PairList, sides: tuple[int, ...]) -> str:
+def find_ids(
+    sheets: list[Sheet], chosen: tuple[str | None, ...], pairs: PairList | None
+) -> tuple[list[str], list[list[str]]]:
+    """Return each table's id column, or ROW_NUMBER, and its ids. `chosen` are the columns that the user has named."""
+    sides = [(0,), (1,)] if len(sheets) > 1 else [(0, 1)]
+    columns = [_id_column(sheet, chosen[at], pairs, sides[at]) for at, sheet in enumerate(sheets)]
+    return columns, _row_ids(sheets, columns, pairs)
+
+
+def _id_column(sheet: Sheet, chosen: str | None, pairs: PairList | None, sides: tuple[int, ...]) -> str:
     """Return the column that holds the ids on these sides of the known pairs, or ROW_NUMBER."""
     names, setting = sheet.header, SETTINGS[sides[0]]
     if chosen is not None:
         if chosen not in (*names, ROW_NUMBER):
             raise InputError(f"{sheet.name} has no column {chosen!r}. Set {setting} to one of: {', '.join(names)}.")
         return chosen
+    if pairs is None:
+        return _by_name_or_shape(sheet)
     own, other = set().union(*map(pairs.ids, sides)), pairs.ids(1 - sides[0])
     # A spreadsheet may have dropped their zeros, and the other side's ids count so that swapped columns are named.
     loose = [{id_.lstrip("0") for id_ in ids} for ids in (own, other)]
@@ -68,14 +80,25 @@ def id_column(sheet: Sheet, chosen: str | None, pairs: PairList, sides: tuple[in
     raise _not_found(sheet, pairs, sides[0])
 
 
-def row_ids(sheets: list[Sheet], columns: list[str], pairs: PairList) -> list[list[str]]:
+def _by_name_or_shape(sheet: Sheet) -> str:
+    """Without known pairs, the ids are in the column called id, or in the first that is distinct and looks like ids."""
+    for at, name in sorted(enumerate(sheet.header), key=lambda column: column[1].lower() != "id"):
+        cells, words = [row[at].strip() for row in sheet.rows[1:]], name_words(sheet.rows[0][at])
+        is_called_id = not words or words[-1] in ("id", "key", "ref", "uid", "uuid")
+        is_first_and_coded = at == 0 and all(has_digit(cell) and " " not in cell and "@" not in cell for cell in cells)
+        if words == ["id"] or ((is_called_id or is_first_and_coded) and len(set(cells) - {""}) == len(cells)):
+            return name
+    return ROW_NUMBER
+
+
+def _row_ids(sheets: list[Sheet], columns: list[str], pairs: PairList | None) -> list[list[str]]:
     """Return each table's ids. People count rows from 1, from 0 or by line, so the known pairs settle which."""
     choices = [
         [column_ids(sheet, column)] if column in sheet.header else _numberings(sheet)
         for sheet, column in zip(sheets, columns, strict=True)
     ]
-    if ROW_NUMBER not in columns:
-        return [ids for [ids] in choices]
+    if pairs is None or ROW_NUMBER not in columns:
+        return [ways[0] for ways in choices]
     probes = [(plain_id(row[0]), plain_id(row[1])) for row in pairs.sheet.rows[: PROBES + 1]]
     wanted = {id_ for pair in probes for id_ in pair}
     records = [

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cache
 
 import pandas as pd
 
@@ -13,10 +14,10 @@ from verl_puer.data.table import Table
 from verl_puer.errors import ConfigError, InputError
 from verl_puer.features.store import FeatureStore, TableFeatures
 from verl_puer.inputs import AsRead, Inputs, Task
-from verl_puer.readers.alignment import align
+from verl_puer.readers.alignment import align, likely_matches
 from verl_puer.readers.columns import cleaned, why_ignored
 from verl_puer.readers.header import with_header
-from verl_puer.readers.ids import id_column, row_ids
+from verl_puer.readers.ids import find_ids
 from verl_puer.readers.known import check_likeness, distinct_labels
 from verl_puer.readers.pair_columns import TableNames
 from verl_puer.readers.pair_list import PairList
@@ -28,7 +29,7 @@ from verl_puer.readers.totals import without_totals
 logger = logging.getLogger(__name__)
 
 
-def load_inputs(left: Source, right: Source | None, known: Source, config: TablesConfig | None = None) -> Inputs:
+def load_inputs(left: Source, right: Source | None, known: Source | None, config: TablesConfig | None = None) -> Inputs:
     """Read and check the inputs. With no `right`, the left table is linked to itself."""
     config = config or TablesConfig()
     sources = {"table": left} if right is None else {"left table": left, "right table": right}
@@ -36,23 +37,23 @@ def load_inputs(left: Source, right: Source | None, known: Source, config: Table
     sheets = [read_table(source, role, config.encoding, line) for (role, source), line in lines]
     _check_names(sheets, config)
     names = [TableNames(stem_of(source), sheet.header) for source, sheet in zip(sources.values(), sheets, strict=True)]
-    listed = PairList.read(known, "known pairs", [names[0], names[-1]], config.encoding)
-    _warn(listed.sheet.name, listed.sheet.notes)
-
-    sides = [(0, 1)] if right is None else [(0,), (1,)]
-    id_columns = list(map(id_column, sheets, (config.left_id, config.right_id), [listed] * 2, sides))
-    ids = row_ids(sheets, id_columns, listed)
+    listed = None if known is None else PairList.read(known, "known pairs", [names[0], names[-1]], config.encoding)
+    id_columns, ids = find_ids(sheets, (config.left_id, config.right_id), listed)
     parts = [
         _table(SIDE_NAMES[at], sheet, names[at].stem, id_columns[at], ids[at], config)
         for at, sheet in enumerate(sheets)
     ]
     in_file_order = Link(parts[0][0], parts[-1][0])
-    listed = listed.settled(in_file_order)
-    labels = listed.labelled(in_file_order)
+    listed = listed and listed.settled(in_file_order)
+    labels = listed.labelled(in_file_order) if listed else Labels.empty()
+
+    @cache
+    def matches() -> Pairs:
+        return labels.matches if listed else likely_matches(FeatureStore(in_file_order))
 
     tables, as_read = [], {}
     for side, (table, read) in enumerate(parts):
-        dated = serial_columns(in_file_order, labels.matches, side)
+        dated = serial_columns(in_file_order, matches, side)
         notes = [f"read the numbers in {name!r} as a spreadsheet's serial dates" for name in dated]
         _warn(sheets[side].name, notes)
         sheets[side], table = replace(sheets[side], notes=(*sheets[side].notes, *notes)), with_dates(table, dated)
@@ -62,9 +63,11 @@ def load_inputs(left: Source, right: Source | None, known: Source, config: Table
         as_read[table.name] = replace(read, cells=read.cells.iloc[order])
 
     task = _task(Link(tables[0], tables[-1]), listed, config)
-    logger.info("%s: %s.", listed.sheet.name, taken := listed.describe(labels))
-    by_role = zip([*sources, "known pairs"], [*sheets, listed.sheet.noting(taken)], strict=True)
-    return Inputs(tables, as_read, [task], [f"The {role}: {note}." for role, sheet in by_role for note in sheet.notes])
+    by_role = dict(zip(sources, sheets, strict=True))
+    if listed:
+        by_role["known pairs"] = listed.sheet.noting(listed.describe(_said(listed, labels)))
+    notes = [f"The {role}: {note}." for role, sheet in by_role.items() for note in sheet.notes]
+    return Inputs(tables, as_read, [task], notes)
 
 
 def read_table(
@@ -108,11 +111,11 @@ def _said(listed: PairList, pairs: AnyPairs) -> AnyPairs:
     return pairs
 
 
-def _task(link: Link, listed: PairList, config: TablesConfig) -> Task:
-    store, given = FeatureStore(link), distinct_labels(link, listed)
-    if config.check_known:
+def _task(link: Link, listed: PairList | None, config: TablesConfig) -> Task:
+    store, given = FeatureStore(link), distinct_labels(link, listed) if listed else Labels.empty()
+    if listed and config.check_known:
         check_likeness(store, listed)
-    aligned = replace(link, alignment=align(store, given.matches, config.align))
+    aligned = replace(link, alignment=align(store, given.matches if listed else likely_matches(store), config.align))
     return Task(FeatureStore(aligned, store.sides), given)
 
 

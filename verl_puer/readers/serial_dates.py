@@ -1,6 +1,7 @@
 """A spreadsheet keeps a date as a count of days, which shows when the cell loses its format: 35532 is 1997-04-12."""
 
 import re
+from collections.abc import Callable
 from datetime import date, timedelta
 from itertools import product
 
@@ -49,12 +50,14 @@ def _mixes_dates_and_days(cells: list[str]) -> bool:
     return dates >= MIN_DATES * len(sample) > 0 and days + dates >= MIN_SHARE * len(sample)
 
 
-def serial_columns(link: Link, matches: Pairs, side: int) -> list[str]:
+def serial_columns(link: Link, matches: Callable[[], Pairs], side: int) -> list[str]:
     """Return one side's columns that mix dates with serial days, or whose days give the other side's dates."""
-    table, other = (link.tables[at].take(matches[:SAMPLE_MATCHES].ends[at].tolist()) for at in (side, 1 - side))
-    dated = [values(other.columns[name], format_) for name, format_ in other.formats.items() if format_ in DATES]
-    numeric = [name for name, format_ in table.formats.items() if format_ in NUMBERS]
     found = [name for name, cells in link.tables[side].columns.items() if _mixes_dates_and_days(cells)]
+    numeric = [name for name, format_ in link.tables[side].formats.items() if format_ in NUMBERS]
+    if link.within_one_table or not numeric or set(DATES).isdisjoint(link.tables[1 - side].formats.values()):
+        return found
+    table, other = (link.tables[at].take(matches()[:SAMPLE_MATCHES].ends[at].tolist()) for at in (side, 1 - side))
+    dated = [values(other.columns[name], format_) for name, format_ in other.formats.items() if format_ in DATES]
     for name, dates in product(numeric, dated):
         agreed = [cell == day for cell, day in zip(as_dates(table.columns[name]), dates, strict=True) if cell and day]
         if agreed and sum(agreed) >= MIN_AGREEMENT * len(agreed):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import Flags, Floats, Labels, Pairs, Rows, Scores
+from verl_puer.data.pairs import Flags, Floats, Labels, Matches, Pairs, Rows, Scores
 from verl_puer.inputs import Inputs
 from verl_puer.scoring.model import Result
 
@@ -19,7 +19,7 @@ def with_ids(link: Link, pairs: Pairs, **columns: Floats | Flags | Rows | list[s
     return pd.DataFrame({"left_id": left, "right_id": right, **columns})
 
 
-def overruled(scores: Scores, labels: Labels) -> Floats:
+def overruled(scores: Scores | Matches, labels: Labels) -> Floats:
     """Return each pair's probability, or its label if the user gave one."""
     return np.where(scores.isin(labels), scores.isin(labels.matches), scores.probability)
 

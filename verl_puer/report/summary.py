@@ -7,11 +7,18 @@ import numpy as np
 
 from verl_puer.config.core import Config
 from verl_puer.data.pairs import Pairs, Scores
-from verl_puer.inputs import Inputs
+from verl_puer.inputs import Inputs, Task
 from verl_puer.metrics import blocking_quality
 from verl_puer.readers.ids import ROW_NUMBER
 from verl_puer.report.listing import DECIMALS, with_ids
-from verl_puer.scoring.estimates import ASSUMPTIONS, estimate_precision, estimate_recall, suspects
+from verl_puer.scoring.estimates import (
+    ASSUMPTIONS,
+    estimate_precision,
+    estimate_recall,
+    look_typical,
+    recall_by_probabilities,
+    suspects,
+)
 from verl_puer.scoring.model import Result
 
 
@@ -41,7 +48,7 @@ def summarise(inputs: Inputs, config: Config, result: Result) -> dict[str, Any]:
         },
         "estimates": {
             "precision": asdict(estimate_precision(predicted.probability)) | {"assumes": ASSUMPTIONS["precision"]},
-            "recall": asdict(estimate_recall(found, len(task.known))) | {"assumes": ASSUMPTIONS["recall"]},
+            "recall": _recall(task, result, found),
         },
         "notes": inputs.notes,
         "suspect_known_pairs": listed(suspects(link, scores, task.known, decision.cardinality)),
@@ -52,6 +59,15 @@ def summarise(inputs: Inputs, config: Config, result: Result) -> dict[str, Any]:
         .to_dict("records"),
         "rounds": result.rounds,
     }
+
+
+def _recall(task: Task, result: Result, found_unaided: int) -> dict[str, Any]:
+    if look_typical(result.scores, task.known, result.matches):
+        interval, basis = estimate_recall(found_unaided, len(task.known)), "known pairs"
+    else:
+        rejected = result.scores.without(result.matches).without(task.labels)
+        interval, basis = recall_by_probabilities(result.matches.probability, rejected.probability), "probabilities"
+    return asdict(interval) | {"assumes": ASSUMPTIONS[basis], "basis": basis}
 
 
 def _decisions(inputs: Inputs, result: Result) -> dict[str, Any]:

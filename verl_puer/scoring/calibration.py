@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, log_softmax, logit, logsumexp, softmax
 
 from verl_puer.data.pairs import Flags, Floats
 
@@ -18,6 +18,7 @@ SHIFT_UP, SHIFT_DOWN, SLOPE_SPREAD = 1.2, 0.5, 0.12
 LABEL_NOISE = 1e-3
 # The lines that are weighed, and the log-odds below which a pair adds nothing.
 SHIFTS, SPREADS, NEGLIGIBLE = np.linspace(-2, 7, 46), np.linspace(-3, 3, 13), -12
+EASY_ODDS = 0.05  # that the known pairs are only the easy ones, before they are seen
 STEP = 0.1  # evidence is rounded to this
 SIGNIFICANCE = 0.001  # of a Judge's lead over chance
 
@@ -37,6 +38,8 @@ class Calibration:
         matches, each was drawn with a chance of p / sum(p). Too low a line makes the hard ones unlikely, and too high
         a line spreads the chance over non-matches.
         """
+        if not len(known):
+            return cls(SLOPE, SHIFT)
         shifts, spreads = (axis.ravel() for axis in np.meshgrid(SHIFTS, SPREADS))
         slopes = SLOPE * np.exp(SLOPE_SPREAD * spreads)
 
@@ -44,14 +47,21 @@ class Calibration:
             levels, counts = np.unique(np.round(values / STEP) * STEP, return_counts=True)
             return expit(slopes[:, None] * levels + shifts[:, None]), counts.astype(float)
 
-        total = np.einsum("ij,j->i", *chances(evidence[evidence >= min(NEGLIGIBLE, evidence.max())]))
-        drawn, counts = chances(known)
-        likelihood = np.einsum("ij,j->i", np.log(LABEL_NOISE + drawn), counts) - len(known) * np.log(
-            total + LABEL_NOISE
-        )
+        def drawn_from(floor: float) -> Floats:
+            total = np.einsum("ij,j->i", *chances(evidence[evidence >= floor]))
+            drawn, counts = chances(known)
+            return np.log(LABEL_NOISE + drawn) @ counts - len(known) * np.log(total + LABEL_NOISE)
+
+        # Pairs found by a join are the easy ones, and say nothing of those below them.
+        typical, easy = drawn_from(min(NEGLIGIBLE, evidence.max())), drawn_from(known.min())
         distance = (shifts - SHIFT) / np.where(shifts > SHIFT, SHIFT_UP, SHIFT_DOWN)
-        posterior = softmax(likelihood - (distance**2 + spreads**2) / 2)
-        return cls(float((posterior * slopes).sum()), float((posterior * shifts).sum()))
+        prior = log_softmax(-(distance**2 + spreads**2) / 2)
+        is_typical = expit(logsumexp(prior + typical) - logsumexp(prior + easy) - np.log(EASY_ODDS))
+        lines = np.c_[slopes, shifts]
+        if_typical, if_easy = softmax(prior + typical) @ lines, lines[np.argmax(prior + easy)]
+        # Easy pairs crowd at the top, which is no reason to be stricter.
+        if_easy = if_easy if if_easy[1] > SHIFT else np.array([SLOPE, SHIFT])
+        return cls(*(is_typical * if_typical + (1 - is_typical) * if_easy).tolist())
 
     def probability(self, evidence: Floats) -> Floats:
         return expit(self.slope * evidence + self.shift)

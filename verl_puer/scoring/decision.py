@@ -1,13 +1,14 @@
 """From probabilities to matches: the cut-off, an enforced cardinality, and the user's labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from verl_puer.config.core import DecisionConfig
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import Flags, Floats, Labels, Pairs, Scores
+from verl_puer.data.pairs import Flags, Floats, Labels, Matches, Pairs, Scores
 from verl_puer.data.rivals import Cardinality
+from verl_puer.entities.matches import pairs_within_entities
 from verl_puer.scoring.estimates import cutoff_for_precision
 
 MIN_CUTOFF = 0.25
@@ -18,16 +19,21 @@ class Decision:
     cutoff: float
     cardinality: Cardinality
     enforced: bool  # a record on a unique side gets one match at most
+    neighbors: int  # K
+    contradictions: list[str] = field(default_factory=list)  # the kinds that make a pair doubtful in these tables
+    max_lead: float | None = None  # of a pair's log-odds over the pretrained Matcher's
 
     @property
     def enforced_sides(self) -> list[int]:
         return self.cardinality.unique_sides if self.enforced else []
 
-    def matches(self, link: Link, scores: Scores, labels: Labels) -> Flags:
-        """Return which pairs match. A label overrules the probability."""
+    def matches(self, link: Link, scores: Scores, labels: Labels) -> Matches:
+        """Return the pairs that match. A label overrules the probability."""
+        if link.within_one_table and not self.enforced_sides:
+            return pairs_within_entities(link, scores, labels, self.cutoff, self.neighbors)
         is_match, unlabelled = scores.isin(labels.matches), ~scores.isin(labels)
         is_match[unlabelled] = self.accept(link, scores[unlabelled], labels.matches)
-        return is_match
+        return scores[is_match].as_matches()
 
     def accept(self, link: Link, scores: Scores, held: Pairs) -> Flags:
         """Return which pairs pass. Where that is enforced, the likeliest take the records that `held` leaves free."""

@@ -3,18 +3,23 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv, expit, logit
+from scipy.special import bdtr, betaincinv
 
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Floats, Pairs, Scores
 from verl_puer.data.rivals import Cardinality, Rivals
 
-# The odds of a false match against what the probabilities say: the 5th percentile, the median and the 95th.
-OVERCONFIDENCE = np.array([0.3, 1.5, 5.5])
+# The odds of an error against what the probabilities say: the 95th percentile, the median and the 5th.
+FALSE_MATCH_ODDS, MISSED_MATCH_ODDS = np.array([5.5, 1.5, 0.02]), np.array([4, 1.2, 0.3])
+# Errors that the models are sure of leave no trace in their probabilities.
+UNSEEN_FALSE, UNSEEN_MISSED = np.array([0.05, 0, 0]), np.array([0.1, 0.02, 0])
 ASSUMPTIONS = {
-    "precision": "False matches are 0.3 to 5.5 times as likely as their probabilities say, as on public benchmarks.",
-    "recall": "The known pairs are a random sample of the matches. If they are the easy ones, recall is lower.",
+    "precision": "False matches are up to 5.5 times as likely as their probabilities say, and up to 5% are unseen.",
+    "known pairs": "The known pairs are a random sample of the matches. The run sees no sign that they are not.",
+    "probabilities": "There are no typical known pairs to measure it by, so it rests on the probabilities, and cannot "
+    "see matches that look nothing alike. To measure it, find the matches of 50 random rows, and give them as known.",
 }
+MIN_KNOWN, EASY_SIGNIFICANCE = 10, 0.001
 SUSPECT_PROBABILITY = 0.2
 MAX_SUSPECTS, MAX_SUSPECT_SHARE = 4, 0.08  # whichever is more
 
@@ -32,7 +37,24 @@ def estimate_precision(accepted: Floats) -> Interval:
     """Estimate the precision of pairs with these probabilities."""
     if not len(accepted):
         return Interval(0.0, 1.0, 1.0)
-    return Interval(*expit(logit(accepted.mean()) - np.log(OVERCONFIDENCE[::-1])).round(4).tolist())
+    return _interval(accepted.sum(), (1 - accepted).sum() * FALSE_MATCH_ODDS, UNSEEN_FALSE)
+
+
+def recall_by_probabilities(accepted: Floats, rejected: Floats) -> Interval:
+    """Estimate recall from how many matches the probabilities expect among the rejected pairs."""
+    return _interval(accepted.sum(), rejected.sum() * MISSED_MATCH_ODDS, UNSEEN_MISSED)
+
+
+def look_typical(scores: Scores, known: Pairs, matches: Pairs) -> bool:
+    """Tell whether enough pairs are known, and a fair share of them are among the less similar half of the matches."""
+    own, found = scores[scores.isin(known)], scores[scores.isin(matches)]
+    if len(own) < MIN_KNOWN:
+        return False
+    harder = [
+        (mine <= np.median(theirs)).sum()
+        for mine, theirs in ((own.similarity, found.similarity), (own.matcher_logit, found.matcher_logit))
+    ]
+    return bool(bdtr(min(harder), len(own), 0.5) > EASY_SIGNIFICANCE)
 
 
 def estimate_recall(found: int, known: int) -> Interval:
@@ -46,7 +68,8 @@ def estimate_recall(found: int, known: int) -> Interval:
 def cutoff_for_precision(probability: Floats, wanted: float) -> float:
     """Return the lowest cut-off whose estimated precision is at least `wanted`, or 1 if there is none."""
     levels, counts = (values[::-1] for values in np.unique(probability, return_counts=True))
-    precise = np.cumsum(levels * counts) / np.cumsum(counts) >= expit(logit(wanted) + np.log(OVERCONFIDENCE[1]))
+    right, wrong = np.cumsum(levels * counts), np.cumsum((1 - levels) * counts) * FALSE_MATCH_ODDS[1]
+    precise = right >= wanted * (right + wrong)
     return float(levels[precise].min(initial=1.0))
 
 
@@ -59,3 +82,7 @@ def suspects(link: Link, scores: Scores, known: Pairs, cardinality: Cardinality)
     doubtful = pairs[outscored & (pairs.probability < SUSPECT_PROBABILITY)]
     most = max(MAX_SUSPECTS, round(MAX_SUSPECT_SHARE * len(pairs)))
     return doubtful[np.argsort(doubtful.probability, kind="stable")[:most]]
+
+
+def _interval(right: float, errors: Floats, unseen: Floats) -> Interval:
+    return Interval(*((1 - unseen) * right / np.maximum(right + errors, 1e-9)).round(4).tolist())

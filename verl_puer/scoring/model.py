@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from verl_puer.data.pairs import Flags, Scores
+from verl_puer.data.pairs import Matches, Scores
 from verl_puer.inputs import Task
 from verl_puer.scoring.calibration import Calibration, JudgeCalibration
 from verl_puer.scoring.decision import Decision
 
-RoleName = Literal["enricher", "blocker", "matcher", "selector"]
+RoleName = Literal["enricher", "pretrained", "blocker", "matcher", "selector"]
 
 
 @dataclass(frozen=True)
@@ -56,12 +55,8 @@ class Result:
 
     model: Model
     scores: Scores
-    is_match: Flags  # the final answer, which heeds the user's labels
+    matches: Matches  # the final answer, which heeds the user's labels
     rounds: list[dict[str, Any]]  # of the last co-training: each one's pointers, label counts and reward weights
-
-    @cached_property
-    def matches(self) -> Scores:
-        return self.scores[self.is_match]
 
     def before_judge(self, task: Task) -> "Result":
         """Return the result of the first pass alone."""

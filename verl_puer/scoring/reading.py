@@ -46,6 +46,16 @@ class Reader:
             logits = log_odds(self.roles.matcher.predict(self.trained.folders["matcher"], views[0], shown))
         return Scored(**Candidates.columns(candidates), matcher_logit=logits)
 
+    def pretrained_probability(self, pairs: Candidates) -> Floats:
+        if not len(pairs):
+            return np.zeros(0)
+        return self.roles.pretrained.predict(self.trained.folders["pretrained"], *self.records.show(pairs))
+
+    def near_copies(self, candidates: Candidates) -> Flags:
+        if not len(candidates):
+            return np.zeros(0, bool)
+        return self.roles.pretrained.near_copies(self.trained.folders["pretrained"], *self.records.show(candidates))
+
     def select(self, scored: Scored, context: Context, views: int = 1, wanted: Flags | None = None) -> Evidence:
         """Add the Selector's log-odds: the highest over the first `views` views. Only `wanted` pairs need any."""
         asked = context.link.directed(Scored(**Scored.columns(scored)))
@@ -73,7 +83,7 @@ class Reader:
         own_group = -1 - np.arange(len(asked))
         groups = np.where(context.is_stored(asked, LEFT), own_group, asked.left)
         pairs = Scored.concat(asked, others)
-        order, places = by_merit(np.r_[groups, own_group[belongs_to]], pairs.matcher_logit)
+        order, places = by_merit(np.r_[groups, own_group[belongs_to]], pairs.matcher_logit, pairs.right)
 
         starts_a_list = places % self.trained.list_size == 0
         numbers, leaders = np.cumsum(starts_a_list) - 1, order[starts_a_list]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from verl_puer.data.pairs import Candidates, Evidence, Pairs, Scores
+from verl_puer.features.contradictions import DOUBTFUL, with_doubt
 from verl_puer.features.copies import are_copies
 from verl_puer.roles import Corrector, Roles
 from verl_puer.scoring.calibration import Calibration, distance_from
@@ -30,16 +31,17 @@ class Scorer:
     def score(self, candidates: Candidates, context: Context, records: Records) -> Scores:
         """Return each candidate's evidence and its probability of being a match."""
         model, judge = self.model, self.model.judge
-        evidence = Reader(self.roles, model.trained, records).read(candidates, context)
+        reader = Reader(self.roles, model.trained, records)
+        evidence = reader.read(candidates, context)
         scores = calibrate(evidence, model.calibration, model.trained.selector_weight)
         if model.corrector:
             scores = correct(scores, self.roles.corrector, model.corrector, context, records)
-        scores = apply_overrides(scores, model.decision, records)
+        scores = apply_overrides(scores, model.decision, reader)
         if judge and judge.calibration.trust:
             doubtful = scores[distance_from(judge.cutoff, scores.probability) <= judge.reach]
             if len(doubtful):
                 reread = Reader(self.judge_roles(), judge.trained, records).read(doubtful, context)
-                scores = apply_judge(scores, reread, judge, model.decision, records)
+                scores = apply_judge(scores, reread, judge, model.decision, reader)
         return scores
 
     def score_unblocked(self, pairs: Pairs, context: Context, records: Records) -> Scores:
@@ -60,19 +62,26 @@ def correct(scores: Scores, corrector: Corrector, model: Path, context: Context,
     return replace(scores, probability=corrector.predict(model, *records.show(context.contested(scores))))
 
 
-def apply_overrides(scores: Scores, decision: Decision, records: Records) -> Scores:
-    """Overrule the models where their examples cannot have taught them: on exact copies and on blank records."""
-    (store, shown), probability = records.show(Pairs(*scores.ends)), scores.probability
-    # In one table copies tie, and where no side is unique some have served as a known match's rivals.
+def apply_overrides(scores: Scores, decision: Decision, reader: Reader) -> Scores:
+    """Overrule the models where their examples cannot have taught them, as on copies and contradictions."""
+    (store, shown), probability = reader.records.show(Pairs(*scores.ends)), scores.probability.copy()
+    if decision.max_lead is not None:
+        probability = np.minimum(probability, expit(logit(reader.pretrained_probability(scores)) + decision.max_lead))
+    # Copies tie with each other as rivals. Between two tables, a unique side is taken at its word.
     if store.link.within_one_table or not decision.cardinality.unique_sides:
-        probability = np.where(are_copies(store, shown), np.maximum(probability, COPY_PROBABILITY), probability)
+        lower = np.flatnonzero(probability < COPY_PROBABILITY)
+        probability[lower[reader.near_copies(scores[lower])]] = COPY_PROBABILITY
+    # Two rows that hold one and the same value agree in all that they have, which is nothing if the value is common.
+    lone = np.flatnonzero(store.left.lone_cells()[shown.left] & are_copies(store, shown) & (probability > DOUBTFUL))
+    probability[lone[~reader.near_copies(scores[lone])]] = DOUBTFUL
+    probability = with_doubt(store, shown, probability, decision.contradictions)
     probability = np.where(store.left.blank_rows()[shown.left] | store.right.blank_rows()[shown.right], 0, probability)
     return replace(scores, before_judge=probability, probability=probability)
 
 
-def apply_judge(scores: Scores, reread: Evidence, judge: Judge, decision: Decision, records: Records) -> Scores:
+def apply_judge(scores: Scores, reread: Evidence, judge: Judge, decision: Decision, reader: Reader) -> Scores:
     """Move the pairs that the Judge has `reread` by what its answer is worth."""
     change = scores.look_up(reread, judge.calibration.change(reread.combined(judge.trained.selector_weight)))
     moved = np.where(np.nan_to_num(change) == 0, scores.probability, expit(logit(scores.probability) + change))
-    judged = apply_overrides(replace(scores, probability=moved), decision, records)
+    judged = apply_overrides(replace(scores, probability=moved), decision, reader)
     return replace(judged, before_judge=scores.probability)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from verl_puer.config.core import Config, WorkflowConfig
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import SIDE_NAMES, Labels, Origin, Pairs, Scores
+from verl_puer.data.pairs import SIDE_NAMES, Labels, Matches, Origin, Pairs, Scores
 from verl_puer.data.rivals import Cardinality
 from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import AsRead, Inputs, Task
@@ -49,7 +49,9 @@ def read_result(passes: list[Path], root: Path, link: Link, config: Config) -> R
         calibration, cutoff = JudgeCalibration(**saved["verdict"]), first["decision"]["cutoff"]
         judge = Judge(trained(last, list_size), calibration, cutoff, saved["reach"], saved["pairs_in_scope"])
         list_size = WorkflowConfig().list_size
-    decision = Decision(saved["cutoff"], Cardinality(**saved["cardinality"]), saved["enforced"])
+    decision = Decision(
+        saved["cutoff"], Cardinality(**saved["cardinality"]), saved["enforced"], config.blocker.neighbors
+    )
     corrector = first["models"].get("corrector") and root / first["models"]["corrector"]
     model = Model(trained(first, list_size), Calibration(**saved["calibration"]), decision, corrector, judge)
 
@@ -60,4 +62,4 @@ def read_result(passes: list[Path], root: Path, link: Link, config: Config) -> R
         "before_judge": before["probability"],
     }
     scores = link.best_ranked(Scores.from_frame(frame.assign(**renamed)))
-    return Result(model, scores, scores.isin(Pairs.from_frame(frame[frame["match"]])), last["rounds"])
+    return Result(model, scores, link.distinct(Matches.from_frame(frame[frame["match"]])), last["rounds"])

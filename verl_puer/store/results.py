@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from verl_puer.data.pairs import Scores
+from verl_puer.data.pairs import Matches, Scores
 from verl_puer.data.rivals import Cardinality
 from verl_puer.scoring.calibration import Calibration, JudgeCalibration
 from verl_puer.scoring.decision import Decision
 from verl_puer.scoring.model import CoTrained, Judge, Model, Result
 
-MODEL, SCORES = "model.json", "scores.parquet"
+MODEL, SCORES, MATCHES = "model.json", "scores.parquet", "matches.parquet"
 
 
 def save_result(result: Result, root: Path, out: Path) -> Path:
@@ -22,7 +22,8 @@ def save_result(result: Result, root: Path, out: Path) -> Path:
     state = {"model": asdict(result.model), "rounds": result.rounds}
     text = json.dumps(state, indent=1, default=lambda folder: Path(os.path.relpath(folder, root)).as_posix())
     (out / MODEL).write_text(text)
-    result.scores.to_frame().assign(match=result.is_match).to_parquet(out / SCORES, index=False)
+    result.scores.to_frame().to_parquet(out / SCORES, index=False)
+    result.matches.to_frame().to_parquet(out / MATCHES, index=False)
     return out
 
 
@@ -38,4 +39,6 @@ def load_result(folder: Path, root: Path) -> Result:
         judge = Judge(**judge | parts)
     corrector = saved["corrector"] and root / saved["corrector"]
     model = Model(trained(saved["trained"]), Calibration(**saved["calibration"]), decision, corrector, judge)
-    return Result(model, Scores.from_frame(scores), scores["match"].to_numpy(), state["rounds"])
+    return Result(
+        model, Scores.from_frame(scores), Matches.from_frame(pd.read_parquet(folder / MATCHES)), state["rounds"]
+    )

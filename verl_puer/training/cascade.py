@@ -15,6 +15,7 @@ from verl_puer.scoring.model import Judge, Result
 from verl_puer.scoring.scorer import apply_judge
 from verl_puer.store.stages import Stages
 from verl_puer.training.cotraining import co_train
+from verl_puer.training.pseudo_labels import PseudoLabeller
 from verl_puer.training.scope import Scope
 from verl_puer.training.steps import Steps
 
@@ -41,7 +42,7 @@ def add_judge(first: Result, task: Task, roles: Roles, config: Config, stages: S
         doubtful=doubtful,
     )
     steps = Steps(task, roles, config, stages, scope, prefix)
-    rounds = co_train(steps).rounds
+    rounds = co_train(steps, PseudoLabeller.start(steps, None)).rounds
     steps.begin("final")
     reread = steps.select(steps.match(scores[scores.isin(scope.required)]), Context(task.link, scores))
     trained = steps.finish()
@@ -51,7 +52,7 @@ def add_judge(first: Result, task: Task, roles: Roles, config: Config, stages: S
     )
     reach = float(distance_from(decision.cutoff, doubtful.probability).max(initial=0))
     judge = Judge(trained, calibration, decision.cutoff, reach, len(doubtful))
-    scores = apply_judge(scores, reread[reread.isin(doubtful)], judge, decision, steps.records)
+    scores = apply_judge(scores, reread[reread.isin(doubtful)], judge, decision, steps.reader)
     decision = replace(decision, cutoff=chosen_cutoff(scores, task.labels, config.decision, decision.cutoff))
     model = replace(first.model, decision=decision, judge=judge)
     return Result(model, scores, decision.matches(task.link, scores, task.labels), rounds)

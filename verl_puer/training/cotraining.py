@@ -5,6 +5,7 @@ from typing import Any
 
 from verl_puer.config.core import WorkflowConfig
 from verl_puer.data.pairs import Candidates, Labels, Scored
+from verl_puer.data.rivals import Cardinality
 from verl_puer.training.lists import training_lists
 from verl_puer.training.pointers import windows
 from verl_puer.training.pseudo_labels import PseudoLabeller
@@ -18,37 +19,38 @@ class LastRound:
     retrieved: Candidates
     scored: Scored  # those of them that were trained on
     confirmed: Labels
+    cardinality: Cardinality
     rounds: list[dict[str, Any]]  # a record of every round
 
 
-def co_train(steps: Steps) -> LastRound:
+def co_train(steps: Steps, labeller: PseudoLabeller) -> LastRound:
     """Enrich the records, and then train the Blocker, the Matcher and the Selector on each other's labels."""
     link, config, seed = steps.task.link, steps.config.workflow, steps.config.seed
-    labeller = PseudoLabeller(steps.task, steps.scope, config, seed)
     steps.enrich()
 
-    confirmed, cardinality, rounds = labeller.seeds, None, []
+    inferred, rounds = labeller.seeds, []
     for number, window in enumerate(windows(steps.config.blocker.neighbors, config.window_step, config.rounds), 1):
         steps.begin(f"round{number}")
         if not config.keep_confirmed:
-            confirmed = labeller.seeds
-        matches = labeller.matches(confirmed)
+            inferred = labeller.seeds
+        matches = labeller.matches(inferred)
 
         # The Blocker learns from the matches, and ranks each record's candidates.
         if number == 1 or config.keep_confirmed:
             steps.train_blocker(matches)
-        retrieved = steps.retrieve(confirmed, steps.sample)
+        retrieved = steps.retrieve(inferred.matches, steps.sample)
         candidates = retrieved[~retrieved.grown]
 
         # Far candidates and the rivals of matches are taken as non-matches. After the warm-up, the Matcher checks them.
-        cardinality = cardinality or labeller.cardinality(candidates, candidates.similarity)
-        negatives = labeller.propose_negatives(candidates, matches, window, cardinality)
+        if number == 1:
+            cardinality = labeller.cardinality(candidates, candidates.similarity)
+        negatives = labeller.propose_negatives(candidates, inferred, window, cardinality)
         if number > max(config.warmup_rounds, 1):
             checked = steps.check(Candidates.union(negatives[~negatives.is_sure], candidates[candidates.isin(matches)]))
             negatives = negatives.agreed_by(checked, matches)
 
         # Phase 1: the Matcher learns from D_train, and the Selector from its lists.
-        examples = labeller.examples(confirmed, negatives)
+        examples = labeller.examples(inferred, negatives)
         steps.train_matcher(examples)
         scored = steps.match(candidates)
         cardinality = labeller.cardinality(scored, scored.matcher_logit)
@@ -56,12 +58,12 @@ def co_train(steps: Steps) -> LastRound:
 
         # Phase 2: the Matcher learns on, from the pairs that both of them accept.
         if config.cotraining:
-            confirmed = labeller.confirm(steps.select(scored, views=len(steps.views)), window, cardinality)
-            steps.train_matcher(labeller.examples(confirmed, negatives), stage="matcher-continued")
+            inferred = labeller.confirm(steps.select(scored, views=len(steps.views)), window, cardinality)
+            steps.train_matcher(labeller.examples(inferred, negatives), stage="matcher-continued")
 
-        counts = {"negatives": len(negatives), "confirmed": len(confirmed)}
+        counts = {"negatives": len(negatives), "confirmed": len(inferred.matches)}
         rounds.append(asdict(window) | counts | steps.selector_figures())
-    return LastRound(retrieved, scored, confirmed, rounds)
+    return LastRound(retrieved, scored, inferred.matches, cardinality, rounds)
 
 
 def stage_count(config: WorkflowConfig) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from verl_puer.config.core import Config
 from verl_puer.data.rivals import Cardinality
+from verl_puer.errors import InputError
 from verl_puer.inputs import Task
 from verl_puer.roles import Roles
 from verl_puer.scoring.context import Context
@@ -18,10 +19,11 @@ from verl_puer.store.stages import Stages
 from verl_puer.training.cascade import add_judge
 from verl_puer.training.cotraining import co_train, stage_count
 from verl_puer.training.pointers import needed_depth
+from verl_puer.training.pseudo_labels import PseudoLabeller
 from verl_puer.training.scope import Scope
 from verl_puer.training.steps import Steps
 
-FINAL_STAGES = 3  # the Matcher, the Selector and the decision
+OTHER_STAGES = 4  # the tables' statistics before co-training, and the Matcher, the Selector and the decision after it
 
 
 def fit_link(task: Task, config: Config, roles_for: Callable[[Config], Roles], stages: Stages, prefix: str) -> Path:
@@ -51,16 +53,23 @@ def first_pass(config: Config) -> Config:
 def count_stages(task: Task, config: Config) -> int:
     """Return how many stages `fit_link` runs, for the progress bar."""
     first = first_pass(config)
-    optional = [first.samples(len(task.link.left)), len(task.answers) > 0]
-    judge = stage_count(config.workflow) + FINAL_STAGES if config.cascade.enabled else 0
-    return stage_count(first.workflow) + sum(optional) + FINAL_STAGES + judge
+    optional = [first.samples(len(task.link.left)), len(task.answers) > 0, first.workflow.pretrained]
+    judge = stage_count(config.workflow) + OTHER_STAGES if config.cascade.enabled else 0
+    return stage_count(first.workflow) + sum(optional) + OTHER_STAGES + judge
 
 
 def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) -> Result:
     link, settings = task.link, config.decision
     enforced = Cardinality.named(settings.cardinality) if settings.cardinality else None
     steps = Steps(task, roles, config, stages, Scope(enforced, settings.calibrate), prefix)
-    last = co_train(steps)
+    guessed = steps.guess() if config.workflow.pretrained else None
+    labeller = PseudoLabeller.start(steps, guessed)
+    if not len(labeller.matches(labeller.seeds)):
+        raise InputError(
+            "No two records look like a match, so there is nothing to learn from. "
+            "If some do match, list a few with --known."
+        )
+    last = co_train(steps, labeller)
 
     steps.begin("final")
     candidates = last.retrieved
@@ -78,9 +87,10 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
         corrector = stages.fit(f"{prefix}corrector", roles.corrector, fit)
         scores = correct(scores, roles.corrector, corrector, context, steps.records)
 
-    cardinality = enforced or Cardinality.estimate(link, scores, scores.matcher_logit, task.known)
-    cutoff = chosen_cutoff(scores, task.labels, settings, best_cutoff(scores.probability))
-    decision = Decision(cutoff, cardinality, enforced is not None)
-    scores = apply_overrides(scores, decision, steps.records)
+    cutoff, guess = chosen_cutoff(scores, task.labels, settings, best_cutoff(scores.probability)), labeller.guess
+    decision = Decision(
+        cutoff, last.cardinality, enforced is not None, config.blocker.neighbors, guess.contradictions, guess.max_lead
+    )
+    scores = apply_overrides(scores, decision, steps.reader)
     model = Model(trained, calibration, decision, corrector)
     return Result(model, scores, decision.matches(link, scores, task.labels), last.rounds)

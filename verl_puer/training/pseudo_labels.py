@@ -1,6 +1,7 @@
 """Builds D_train: the user's labels, confirmed matches, and non-matches that nobody labelled."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,8 +12,10 @@ from verl_puer.data.pairs import Candidates, Evidence, Flags, Floats, Labels, Or
 from verl_puer.data.rivals import Cardinality
 from verl_puer.errors import InputError
 from verl_puer.inputs import Task
+from verl_puer.training.inferred import Guess, Inferred, by_entities, first_guess
 from verl_puer.training.pointers import Window
 from verl_puer.training.scope import Scope
+from verl_puer.training.steps import Steps
 
 # Where a record may have a second match, a rival that outscores this share of the matches is left unlabelled.
 RIVAL_QUANTILE = 0.05
@@ -54,36 +57,53 @@ class PseudoLabeller:
     scope: Scope
     config: WorkflowConfig
     seed: int
+    neighbors: int
+    near_copies: Callable[[Candidates], Flags]
+    guess: Guess
+
+    @classmethod
+    def start(cls, steps: Steps, guessed: Scored | None) -> Self:
+        """`guessed` are the pretrained Matcher's scores, if it is used."""
+        task, config, neighbors = steps.task, steps.config, steps.config.blocker.neighbors
+        guess = Guess(Inferred(Labels.empty())) if guessed is None else first_guess(task, guessed, neighbors)
+        scope = replace(steps.scope, cardinality=steps.scope.cardinality or guess.cardinality)
+        return cls(task, scope, config.workflow, config.seed, neighbors, steps.reader.near_copies, guess)
 
     @cached_property
-    def seeds(self) -> Labels:
-        """The matches to train on, beside the user's, before any is confirmed."""
-        return self._with_seeds(Labels.empty())
+    def seeds(self) -> Inferred:
+        """What to train on, beside the user's labels, before anything is confirmed."""
+        return self._with_seeds(self.guess.inferred)
 
-    def matches(self, confirmed: Labels) -> Labels:
-        return Labels.union(self._trainable_labels.matches, confirmed)
+    def matches(self, inferred: Inferred) -> Labels:
+        return Labels.union(self._trainable_labels.matches, inferred.matches)
 
     def cardinality(self, pairs: Pairs, scores: Floats) -> Cardinality:
         return self.scope.cardinality or Cardinality.estimate(self.task.link, pairs, scores, self.task.known)
 
     def propose_negatives(
-        self, candidates: Candidates, matches: Labels, window: Window, cardinality: Cardinality
+        self, candidates: Candidates, inferred: Inferred, window: Window, cardinality: Cardinality
     ) -> Negatives:
         """Return N_RAG and, on a side where matches are unique, the rivals of `matches`."""
-        link = self.task.link
+        link, matches = self.task.link, self.matches(inferred)
         pool = Candidates.union(candidates, self._random_negatives(candidates, window)).without(matches)
         pool = self.scope.trainable(link, pool[self.scope.may_reject(pool)])
         if link.within_one_table:
             # Two duplicates of one row are duplicates of each other.
             entity, _ = link.entities(matches)
             pool = pool[entity[pool.left] != entity[pool.right]]
-        negatives = self._negatives_in(pool, link.directed(matches), window, cardinality)
+        if inferred.non_matches is None:
+            negatives = self._negatives_in(pool, link.directed(matches), window, cardinality)
+        else:
+            is_random = ~pool.isin(candidates)
+            negatives = Negatives.of(pool[is_random | pool.isin(inferred.non_matches)], Origin.ENTITY, True)
+        if self.config.pretrained:
+            negatives = negatives[~self.near_copies(negatives)]
         return negatives.limited_to(self.config.max_negatives, self.seed)
 
-    def examples(self, confirmed: Labels, negatives: Negatives) -> Labels:
+    def examples(self, inferred: Inferred, negatives: Negatives) -> Labels:
         """Return each pair once. What the user gave overrules what was inferred."""
         rejected = Labels(*negatives.ends, np.zeros(len(negatives), bool), negatives.origin)
-        examples = Labels.union(self._trainable_labels, confirmed, rejected)
+        examples = Labels.union(self._trainable_labels, inferred.matches, rejected)
         if examples.is_match.all():
             raise InputError(
                 "The tables are too small to learn from: no pair can be taken as a non-match. "
@@ -91,8 +111,17 @@ class PseudoLabeller:
             )
         return examples
 
-    def confirm(self, evidence: Evidence, window: Window, cardinality: Cardinality) -> Labels:
-        """Return ΔP: the pairs of P_RAG that the Selector picks in any view and the Matcher accepts."""
+    def confirm(self, evidence: Evidence, window: Window, cardinality: Cardinality) -> Inferred:
+        """Return ΔP, or the pairs within clusters in a table of large entities."""
+        if self.guess.inferred.non_matches is None:
+            found = self._with_seeds(Inferred(self._agreed(evidence, window, cardinality)))
+        else:
+            found = self._with_seeds(by_entities(self.task, evidence, self.neighbors, self.guess.contradictions))
+        # With no known pair, a round that confirms nothing would leave nothing to learn from.
+        return found if len(found.matches) or len(self.task.known) else self.seeds
+
+    def _agreed(self, evidence: Evidence, window: Window, cardinality: Cardinality) -> Labels:
+        """Return the pairs of P_RAG that the Selector picks in any view and the Matcher accepts."""
         config, logits, is_known = self.config, evidence.matcher_logit, evidence.isin(self.task.known)
         calibration = self.scope.calibration(evidence.combined(selector_weight=1), is_known)
         picked = calibration.probability(evidence.selector_logit)
@@ -100,19 +129,20 @@ class PseudoLabeller:
         if config.hard_negatives and not cardinality.unique_sides:
             # No rival can expose a wrong pick here, so the Selector must be surer, or the pair must outscore most known
             # matches. Near copies would teach that a source's boilerplate makes a match.
-            outscores = logits >= np.quantile(logits[is_known], SEED_QUANTILE)
+            outscores = logits >= np.quantile(logits[evidence.isin(self.matches(self.seeds))], SEED_QUANTILE)
             agreed = ((agreed & (picked >= SURE_PICK)) | outscores) & (evidence.similarity < NEAR_COPY)
         if config.confirm_top_only:
             agreed &= evidence.rank <= window.start
-        return self._with_seeds(Labels.of(evidence[agreed & self.scope.may_confirm(evidence)], True, Origin.CONFIRMED))
+        return Labels.of(evidence[agreed & self.scope.may_confirm(evidence)], True, Origin.CONFIRMED)
 
     @cached_property
     def _trainable_labels(self) -> Labels:
         return self.scope.trainable(self.task.link, self.task.labels)
 
-    def _with_seeds(self, found: Labels) -> Labels:
-        unlabelled = Labels.union(found, self.scope.seeds).without(self.task.labels)
-        return self.scope.trainable(self.task.link, unlabelled).sample(self.config.max_confirmed, self.seed)
+    def _with_seeds(self, found: Inferred) -> Inferred:
+        unlabelled = Labels.union(found.matches, self.scope.seeds).without(self.task.labels)
+        matches = self.scope.trainable(self.task.link, unlabelled).sample(self.config.max_confirmed, self.seed)
+        return replace(found, matches=matches)
 
     def _random_negatives(self, candidates: Candidates, window: Window) -> Candidates:
         """Return random pairs, for tables whose lists end before the window begins."""

@@ -24,6 +24,7 @@ from verl_puer.features.copies import first_copies
 from verl_puer.features.store import FeatureStore, Views
 from verl_puer.inputs import Task
 from verl_puer.roles import Role, Roles
+from verl_puer.scoring.calibration import log_odds
 from verl_puer.scoring.context import Context, WholeTables
 from verl_puer.scoring.model import CoTrained, RoleName
 from verl_puer.scoring.reading import Reader
@@ -43,6 +44,7 @@ class Steps:
         self.views: Views = [task.store]
         self.sample = self._sample() if config.samples(len(task.link.left)) else None
         stages.usage = roles.usage
+        self._fit("pretrained", roles.pretrained, lambda _, out: roles.pretrained.fit(task.store, out))
 
     @property
     def records(self) -> WholeTables:
@@ -72,6 +74,19 @@ class Steps:
         decision = replace(config.decision, cutoff=None, min_precision=None)
         self.stages.depend_on([config.workflow, decision, roles.matcher.settings])
 
+    def guess(self) -> Scored:
+        """Score what the untrained Blocker finds with the pretrained Matcher."""
+
+        def compute() -> Scored:
+            store, found = self.task.store, self.roles.blocker.retrieve(None, self.task.store, self.sample)
+            missed = self.task.known.without(found)
+            pairs = Candidates.concat(found, Candidates.unranked(missed, np.zeros(len(missed))))
+            logits = log_odds(self.roles.pretrained.predict(self.trained.folders["pretrained"], store, pairs))
+            return Scored(**Candidates.columns(pairs), matcher_logit=logits)
+
+        self.stages.depend_on([self.config.seed, self.roles.blocker.settings])
+        return self._stage("guess", "pretrained", Scored, compute)
+
     def train_blocker(self, matches: Labels) -> None:
         # The first Blocker is from before the Selector's settings count. After a change to them, it is needed again.
         fit = partial(self.roles.blocker.fit, self.views, self._in_views(matches))
@@ -99,19 +114,19 @@ class Steps:
 
     def check(self, candidates: Candidates) -> Scored:
         """Return the Matcher's log-odds for pairs that may be outside the scope."""
-        return self._stage("check", "matcher", Scored, lambda: self._reader.match(candidates))
+        return self._stage("check", "matcher", Scored, lambda: self.reader.match(candidates))
 
     def match(self, candidates: Candidates) -> Scored:
         def compute() -> Scored:
             logits, is_read = self.scope.unread_logits(candidates), self.scope.reads(candidates)
-            logits[is_read] = self._reader.match(candidates[is_read]).matcher_logit
+            logits[is_read] = self.reader.match(candidates[is_read]).matcher_logit
             return Scored(**Candidates.columns(candidates), matcher_logit=logits)
 
         return self._stage("score", "matcher", Scored, compute)
 
     def select(self, scored: Scored, context: Context | None = None, views: int = 1) -> Evidence:
         context = context or Context.in_fitting(self.task.link)
-        select = partial(self._reader.select, scored, context, views, self.scope.reads(scored))
+        select = partial(self.reader.select, scored, context, views, self.scope.reads(scored))
         return self._stage("select", "selector", Evidence, select)
 
     def selector_figures(self) -> dict[str, Any]:
@@ -125,7 +140,7 @@ class Steps:
         return self.trained
 
     @property
-    def _reader(self) -> Reader:
+    def reader(self) -> Reader:
         return Reader(self.roles, self.trained, self.records)
 
     def _sample(self) -> Rows:

@@ -1,0 +1,102 @@
+"""Rebuilds the pretrained Matcher, from the training sets and from generated tables. It reads no benchmark.
+
+usage: python pretraining/train.py $PUER_DATA_DIR/training
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from generate import generate
+
+from verl_puer.blocker import FusedBlocker
+from verl_puer.compact.pretrained import TREES, plain_name
+from verl_puer.config.blocker import BlockerConfig
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Pairs
+from verl_puer.data.table import Table
+from verl_puer.features.comparisons import compare
+from verl_puer.features.pooled import Profile
+from verl_puer.features.store import FeatureStore
+from verl_puer.readers.alignment import align
+
+GENERATED_TABLES = {"people": 40, "firms": 8, "products": 16, "citations": 21}
+GENERATED_ROWS, PAIRS_PER_TABLE = (500, 1000, 2500), 3000
+REAL_WEIGHT = 3
+ROUNDS = 120
+SETTINGS = {"objective": "binary", "learning_rate": 0.1, "num_leaves": 31, "feature_fraction": 0.3, "lambda_l2": 20}
+SETTINGS |= {"min_data_in_leaf": 100, "max_bin": 63, "verbose": -1, "num_threads": 1}
+
+
+def read(file):
+    return pd.read_csv(file, dtype=str, keep_default_na=False)
+
+
+def table(name, frame):
+    columns = {
+        name: list(cells) for name, cells in frame.items() if name not in ("id", "entity") and cells.ne("").any()
+    }
+    return Table.of(name, list(frame.get("id", frame.index.astype(str))), columns)
+
+
+def aligned(left, right, matches):
+    store = FeatureStore(Link(left, right))
+    return FeatureStore(replace(store.link, alignment=align(store, matches.sample(50, seed=0), None)), store.sides)
+
+
+def features(store, pairs):
+    return Profile.of(store).pool(compare(store, pairs, store.vocabulary()))
+
+
+def labelled_pairs(folder, joined=None):
+    """Return a set's features and labels. With `joined`, a record is those columns as one line of text."""
+    frames, listed = [read(folder / f"table{side}.csv") for side in "AB"], read(folder / "pairs.csv")
+    if joined:
+        frames = [frame[["id"]].assign(line=frame[joined].agg(" ".join, axis=1).str.strip()) for frame in frames]
+    left, right = map(table, "ab", frames)
+    pairs = Pairs.at(list(map(left.row_of, listed["ltable_id"])), list(map(right.row_of, listed["rtable_id"])))
+    is_match = listed["label"].eq("1").to_numpy()
+    return features(aligned(left, right, pairs[is_match]), pairs), is_match
+
+
+def blocked_pairs(frame, neighbors, count):
+    """Return the features and labels of some of the candidates in a table that has each row's `entity`."""
+    frame = frame.sample(frac=1, random_state=0)
+    rows, entity = table("table", frame), pd.factorize(frame["entity"])[0]
+    numbered = pd.DataFrame({"entity": entity, "row": range(len(entity))})
+    matches = numbered.merge(numbered, on="entity").query("row_x < row_y")
+    store = aligned(rows, rows, Pairs.at(matches["row_x"], matches["row_y"]))
+    pairs = FusedBlocker(BlockerConfig(neighbors=neighbors)).retrieve(None, store).sample(count, seed=0)
+    return features(store, pairs), entity[pairs.left] == entity[pairs.right]
+
+
+def direction(name):
+    """More agreement never speaks against a match, which helps the trees on tables unlike these."""
+    if any(word in name for word in ("conflict", "differing", "lacking", "alone")):
+        return -1
+    return 0 if name.endswith(("nearly equal", "nested")) else 1
+
+
+def main(data):
+    people = read(data / "febrl2/table.csv").merge(read(data / "febrl2/entities.csv")[["id", "entity"]])
+    real = [labelled_pairs(data / name) for name in ("wdc-products", "companies", "games", "albums")]
+    real += [labelled_pairs(data / "wdc-products", ["brand", "title"]), blocked_pairs(people, 10, 12_000)]
+    generated = [
+        blocked_pairs(generate(domain, seed, GENERATED_ROWS[seed % len(GENERATED_ROWS)]), 12, PAIRS_PER_TABLE)
+        for domain, count in GENERATED_TABLES.items()
+        for seed in range(count)
+    ]
+    names = real[0][0].names
+    values = np.vstack([part.select(names) for part, _ in real + generated])
+    labels = np.concatenate([is_match for _, is_match in real + generated])
+    weights = np.where(np.arange(len(labels)) < sum(len(is_match) for _, is_match in real), REAL_WEIGHT, 1)
+    data = lightgbm.Dataset(values, labels, weight=weights, feature_name=list(map(plain_name, names)))
+    lightgbm.train(SETTINGS | {"monotone_constraints": list(map(direction, names))}, data, ROUNDS).save_model(TREES)
+    print(f"Trained on {len(labels):,} pairs and {len(names)} features. Wrote {TREES}.")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,45 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.conftest import rows, table
+from verl_puer.data.dataset import Link
+from verl_puer.features.contradictions import GENERATION, GIVEN_NAME, contradictions, telling_kinds
+from verl_puer.features.store import FeatureStore
+from verl_puer.features.text import normalise
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "expected"),
+    [
+        (("Hannah", "Okafor"), ("Lucy", "Okafor"), [GIVEN_NAME]),
+        (("Hannah", "Okafor"), ("Hanah", "Okafor"), []),
+        (("Hannah", "Okafor"), ("H.", "Okafor"), []),
+        (("Hannah", "Okafor"), ("", "Okafor"), []),
+        (("Hannah", "Okafor"), ("Okafor", "Hannah"), []),
+        (("Tom", "Reyes Jr."), ("Tom", "Reyes Senior"), [GENERATION]),
+        (("Tom", "Reyes Jr."), ("Tom", "Reyes Junior"), []),
+        (("Tom", "Reyes Jr."), ("Tom", "Reyes"), []),
+    ],
+)
+def test_only_a_plain_difference_contradicts(left, right, expected):
+    tables = [table(name, First_Name=[one[0]], last=[one[1]]) for name, one in (("a", left), ("b", right))]
+    store = FeatureStore(Link(*tables, (("First_Name", "First_Name"), ("last", "last"))))
+    assert [kind for kind, has_it in contradictions(store, rows([(0, 0)])).items() if has_it[0]] == expected
+
+
+@pytest.mark.parametrize(("through_a_third_row", "telling"), [(False, True), (True, False)])
+def test_names_that_other_rows_join_are_no_contradiction(through_a_third_row, telling):
+    people = table(first=["Hannah", "Lucy", ""] * 4, last=[name for name in "abcd" for _ in range(3)])
+    store, starts = FeatureStore(Link(people, people, (("first", "first"),))), range(0, 12, 3)
+    sure = [(at, at + 1) for at in starts] + [
+        (at + one, at + 2) for at in starts for one in (0, 1)
+    ] * through_a_third_row
+    assert (GIVEN_NAME in telling_kinds(store, rows(sure), rows([]))) == telling
+    assert GIVEN_NAME not in telling_kinds(store, rows(sure), known=rows([(0, 1)]))
+
+
+@given(st.integers(1, 999), st.sampled_from([("TB", "GB"), ("kg", "g"), ("L", "ml")]))
+def test_a_quantity_is_the_same_in_either_unit(amount, units):
+    assert normalise(f"box {amount} {units[0]}") == normalise(f"box {amount * 1000} {units[1]}")
+    assert normalise(f"box {amount} {units[0]}") != normalise(f"box {amount} {units[1]}")

@@ -1,0 +1,102 @@
+"""The pretrained Matcher: boosted trees that know what slips, siblings and contradictions look like in any tables.
+
+They are made by pretraining/train.py, from public training sets and from generated tables.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Self
+
+import lightgbm
+import numpy as np
+from scipy.special import expit
+
+from verl_puer.data.pairs import Candidates, Flags, Floats, Pairs
+from verl_puer.features.comparisons import compare
+from verl_puer.features.copies import are_copies
+from verl_puer.features.pooled import Profile
+from verl_puer.features.store import Features, FeatureStore
+from verl_puer.features.vectors import Vocabulary, row_sums
+from verl_puer.parallel.workers import HERE, Chunk, Workers
+
+TREES = Path(__file__).with_name("pretrained.txt")
+LOGIT = "pretrained"  # the name of its log-odds, as a feature of a run's own Matcher
+# Near copies are this similar by the Blocker, this alike in each field that both have, and this sure in log-odds.
+NEAR_SIMILARITY, NEAR_SPELLING, NEAR_LOGIT = 0.6, 0.85, 3.0
+
+
+def plain_name(feature: str) -> str:
+    """LightGBM allows no punctuation in the name of a feature."""
+    return re.sub(r"\W+", "_", feature)
+
+
+@cache
+def _trees() -> lightgbm.Booster:
+    return lightgbm.Booster(model_file=TREES)
+
+
+@dataclass(frozen=True)
+class TableStatistics:
+    """All that the pretrained Matcher takes from a run: how rare its values are, and what its fields are like."""
+
+    vocabulary: Vocabulary
+    profile: Profile
+
+    @classmethod
+    def of(cls, store: FeatureStore) -> Self:
+        return cls(store.vocabulary(), Profile.of(store))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(Vocabulary.load(folder), Profile.load(folder))
+
+    def save(self, folder: Path) -> None:
+        self.vocabulary.save(folder)
+        self.profile.save(folder)
+
+    def features(self, store: FeatureStore, pairs: Pairs) -> Features:
+        """Return every comparison of each pair, and the pretrained Matcher's log-odds."""
+
+        def compute(new: Pairs) -> Features:
+            compared = compare(store, new, self.vocabulary)
+            pooled = self.profile.pool(compared)
+            values = Features(list(map(plain_name, pooled.names)), pooled.values).select(_trees().feature_name())
+            log_odds = np.asarray(_trees().predict(values, raw_score=True, num_threads=1))
+            return compared.beside(Features.of({LOGIT: log_odds}))
+
+        return store.for_pairs(("comparisons", self.vocabulary.digest), Pairs(*pairs.ends), compute)
+
+    def log_odds(self, chunk: Chunk) -> Floats:
+        return self.features(*chunk).select([LOGIT])[:, 0].astype(float)
+
+    def near_copies(self, chunk: Chunk) -> Floats:
+        features = self.features(*chunk)
+        spellings = features.select([f"{field.name}: edit similarity" for field in self.profile.fields])
+        return (~(spellings < NEAR_SPELLING).any(axis=1) & (features.select([LOGIT])[:, 0] > NEAR_LOGIT)).astype(float)
+
+
+@dataclass(frozen=True)
+class PretrainedMatcher:
+    workers: Workers = HERE
+    settings: object = None
+    load: Callable[[Path], TableStatistics] = field(default_factory=lambda: lru_cache(1)(TableStatistics.load))
+
+    def fit(self, store: FeatureStore, out: Path) -> Path:
+        TableStatistics.of(store).save(out)
+        return out
+
+    def predict(self, model: Path, store: FeatureStore, pairs: Pairs) -> Floats:
+        return expit(self.workers.over_pairs(TableStatistics.log_odds, self.load(model), store, pairs))
+
+    def near_copies(self, model: Path, store: FeatureStore, pairs: Candidates) -> Flags:
+        statistics, copies = self.load(model), are_copies(store, pairs)
+        # Copies must hold words that only one record would have by chance. A lone city or first name does not.
+        words = store.left.terms(store.left.all_columns, "words")[pairs.left[copies]]
+        rarity = row_sums(statistics.vocabulary.weigh(words, "words"))
+        is_similar = (pairs.similarity > NEAR_SIMILARITY) & ~copies
+        copies[copies] = rarity >= np.log(statistics.vocabulary.size / 2)
+        copies[is_similar] = self.workers.over_pairs(TableStatistics.near_copies, statistics, store, pairs[is_similar])
+        return copies

@@ -1,0 +1,87 @@
+"""What the scores so far say of the unlabelled candidates: which match, and which surely do not."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from verl_puer.data.pairs import Labels, Origin, Pairs, Scored, places_by_merit
+from verl_puer.data.rivals import Cardinality
+from verl_puer.entities.linkage import average_linkage
+from verl_puer.features.contradictions import telling_kinds, with_doubt
+from verl_puer.inputs import Task
+from verl_puer.scoring.estimates import MIN_KNOWN
+
+# Two entities are surely different if the mean probability of the pairs between them is below this.
+SURELY_APART = 0.2
+# A table's duplicates come in pairs if this share of the records that surely have any have just one.
+MOSTLY_PAIRS = 0.7
+# The pretrained Matcher ties near copies, which the Blocker's similarity tells apart. This brings it to the same scale.
+SIMILARITY_SCALE = 10
+# The surest pairs are mostly their records' best, so it takes the merely likely ones to show a second match.
+LIKELY_LOGIT, STRONG_LOGIT = 1, 3
+# In log-odds. The pretrained Matcher underrates some matches, and its sure ones stand however rare they are.
+LEAD_ALLOWANCE, MIN_LEAD = 0.5, -2.0
+
+
+@dataclass(frozen=True)
+class Inferred:
+    matches: Labels
+    non_matches: Pairs | None = None  # None where the matches' rivals and the far candidates serve instead
+
+
+def by_entities(task: Task, scored: Scored, neighbors: int, contradictions: list[str]) -> Inferred:
+    """Group one table's records. A pair within an entity matches however unlike it is, which teaches hard cases."""
+    probability = with_doubt(task.store, scored, expit(scored.matcher_logit), contradictions)
+    entity = average_linkage(task.link, scored, probability, task.labels, 0.5, neighbors)
+    entities = task.link.oriented(Pairs(entity[scored.left], entity[scored.right]))
+    is_within = entities.left == entities.right
+    between = pd.Series(probability).groupby(entities.keys).transform("mean").to_numpy()
+    return Inferred(Labels.of(scored[is_within], True, Origin.ENTITY), scored[~is_within & (between < SURELY_APART)])
+
+
+@dataclass(frozen=True)
+class Guess:
+    """What the pretrained Matcher makes of the tables, before any training."""
+
+    inferred: Inferred
+    cardinality: Cardinality | None = None  # None if each round can estimate it from the known pairs
+    contradictions: list[str] = field(default_factory=list)  # the kinds that count in these tables
+    max_lead: float | None = None  # of a pair's log-odds over the pretrained Matcher's
+
+
+def first_guess(task: Task, pretrained: Scored, neighbors: int) -> Guess:
+    link, sure = task.link, pretrained[pretrained.matcher_logit > STRONG_LOGIT]
+    kinds = telling_kinds(task.store, sure, task.labels.matches)
+    by_known = Cardinality.estimate(link, pretrained, pretrained.similarity, task.known) if len(task.known) else None
+    has_many = by_known is not None and not by_known.unique_sides
+    if link.within_one_table:
+        # Known pairs that were found by a join rank first in any table, so they cannot show that it holds only pairs.
+        inferred = by_entities(task, pretrained, neighbors, kinds)
+        partners = np.bincount(link.directed(sure[sure.isin(inferred.matches)]).left)
+        if has_many or (partners == 1).sum() < MOSTLY_PAIRS * (partners > 0).sum():
+            return Guess(inferred, Cardinality(0, 0), kinds)
+    elif has_many:
+        return Guess(Inferred(Labels.empty()), None, kinds)
+
+    lists = link.directed(pretrained)
+    merit = lists.matcher_logit + SIMILARITY_SCALE * lists.similarity
+    left_best, right_best = (places_by_merit(rows, merit) == 0 for rows in lists.ends)
+    mutual = link.distinct(lists[left_best & right_best])
+    seeds = Inferred(Labels.of(mutual[mutual.matcher_logit > 0], True, Origin.PRETRAINED))
+    max_lead = _max_lead(mutual) if len(task.labels.matches) < MIN_KNOWN else None
+    if link.within_one_table:
+        return Guess(seeds, by_known or Cardinality(1, 1), kinds, max_lead)
+    likely = (lists.matcher_logit > LIKELY_LOGIT) & (left_best | right_best)
+    shares = (float(best[likely].mean()) if likely.any() else 1.0 for best in (left_best, right_best))
+    return Guess(seeds, None if by_known else Cardinality(*shares), kinds, max_lead)
+
+
+def _max_lead(mutual: Scored) -> float:
+    """Co-training comes to take two records that are each other's best for a match, also where few have one.
+
+    So being each other's best may add no more than the log-odds that such a pair looks like a match in these tables.
+    """
+    likely = (mutual.matcher_logit > 0).sum()
+    return max(float(np.log((likely + 1) / (len(mutual) - likely + 1))) + LEAD_ALLOWANCE, MIN_LEAD)
