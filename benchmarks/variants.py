@@ -1,4 +1,4 @@
-"""Runs `compact` with a part switched off, or with fewer, easier or partly wrong known pairs.
+"""Runs `compact` with a part switched off, or with fewer or partly wrong known pairs.
 
 usage: python benchmarks/variants.py labels|ablations DRAWS SET_FOLDER ...
 
@@ -61,16 +61,6 @@ class Bench:
             _, [saved] = fit(inputs, load_config("compact", overrides), build_roles, Path(out))
             return load_result(saved, Path(out))
 
-    def easy(self, draw):
-        """Draw 50 training matches from the half whose records share the most words."""
-        matches = self.matches("train")
-        left, right = (
-            [set(" ".join(table.record(row).values()).lower().split()) for row in rows]
-            for table, rows in zip(self.link.tables, matches.ends, strict=True)
-        )
-        overlap = np.array([len(a & b) / len(a | b) for a, b in zip(left, right, strict=True)])
-        return matches[overlap >= np.median(overlap)].sample(50, draw)
-
     def wrong(self, known, draw):
         """Draw three known left records, each with one of its five nearest right records that is no match."""
         near = build_roles(self.config).blocker.retrieve(None, self.store).without(self.gold)
@@ -81,7 +71,7 @@ class Bench:
         known = self.matches(f"known-{draw}")
         wrong = self.wrong(known, draw)
         kept = known.without(one_per_left_row(known[np.isin(known.left, wrong.left)]))
-        for name, given in ("10", known[:10]), ("easy", self.easy(draw)), ("3 wrong", Pairs.concat(kept, wrong)):
+        for name, given in ("10", known[:10]), ("3 wrong", Pairs.concat(kept, wrong)):
             result = self.run(given)
             found, gold = result.matches.without(given), self.gold.without(given)
             yield name, 100 * PairMetrics(found.isin(gold).sum(), len(found), len(gold)).f1

@@ -17,6 +17,7 @@ import pytest
 from tests.conftest import EXAMPLE, ROOT, read
 from verl_puer.benchmarks.catalogue import BENCHMARKS, CHECKSUMS
 from verl_puer.benchmarks.download import FILES, PAIR_FILES, checksum, locate
+from verl_puer.benchmarks.entities import entity_metrics
 from verl_puer.benchmarks.sample import Sample
 from verl_puer.errors import InputError
 
@@ -111,6 +112,35 @@ def test_without_a_gpu_a_recipe_runs_compact_and_never_replaces_an_explicit_conf
     assert refused.returncode == 2 and "needs a GPU" in refused.stderr and not (tmp_path / "run").exists()
     printed = recipe().stdout
     assert "compact, no LLM: test pairs" in printed and "88.94" in printed
+
+
+def test_easy_pairs_share_more_words_than_random_ones(synthetic):
+    sample = Sample.draw(synthetic, pairs=20, draw=0)
+
+    def shared_words(known):
+        left, right = (
+            table.set_index("id").loc[known[ids]].agg(" ".join, axis=1).str.lower().str.split().map(set)
+            for table, ids in ((sample.left, "ltable_id"), (sample.right, "rtable_id"))
+        )
+        return sum(len(a & b) for a, b in zip(left, right, strict=True))
+
+    easy = sample.with_easy_pairs(synthetic, draw=0).known
+    assert len(easy) == 20 and shared_words(easy) > shared_words(sample.known)
+
+
+def test_entity_f1_counts_the_pairs_within_clusters():
+    clusters = pd.DataFrame({"id": list("abcde"), "cluster_id": [1, 1, 1, 2, 3]})
+    found = entity_metrics(clusters, pd.DataFrame({"id": list("edcba"), "entity": list("zyyxx")}))
+    assert (found.correct, found.predicted, found.actual) == (1, 3, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "known", "measure", "floor"),
+    [("fake-1000", "easy", "entity F1", 95), ("cora", "none", "entity F1", 84), ("abt-buy", "none", "table F1", 94)],
+)
+def test_easy_and_absent_known_pairs_stay_above_their_floor(puer, data, name, known, measure, floor):
+    assert json.loads(puer("benchmark", name, "--known", known, "--json").out)[measure] >= floor
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The paper's eleven sets. Nothing here reaches a run, but for the attributes that the `paper` preset enriches."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from verl_puer.errors import ConfigError
 
@@ -22,6 +23,15 @@ CHECKSUMS = {
 }
 
 
+ENTITY_SETS = "fake-1000", "historical-50k", "cora"
+
+
+class KnownKind(StrEnum):
+    RANDOM = "random"
+    EASY = "easy"  # as a join would find them
+    NONE = "none"
+
+
 @dataclass(frozen=True)
 class Benchmark:
     name: str
@@ -38,7 +48,7 @@ class Benchmark:
 
 def find(name: str) -> Benchmark:
     if name not in BENCHMARKS:
-        raise ConfigError(f"There is no benchmark {name!r}. Choose one of: {', '.join(BENCHMARKS)}.")
+        raise ConfigError(f"There is no benchmark {name!r}. Choose one of: {', '.join([*BENCHMARKS, *ENTITY_SETS])}.")
     return BENCHMARKS[name]
 
 

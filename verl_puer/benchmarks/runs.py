@@ -5,35 +5,50 @@ import resource
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from verl_puer.api.matching import match
+from verl_puer.api.matching import dedupe, match
 from verl_puer.api.run import Run
-from verl_puer.benchmarks.catalogue import BENCHMARKS, Benchmark, find
+from verl_puer.benchmarks.catalogue import BENCHMARKS, ENTITY_SETS, Benchmark, KnownKind, find
 from verl_puer.benchmarks.download import locate
-from verl_puer.benchmarks.sample import Sample
+from verl_puer.benchmarks.entities import entity_metrics, known_pairs, locate_entities
+from verl_puer.benchmarks.sample import Sample, read_table
 from verl_puer.config.load import load_config
 from verl_puer.metrics import PairMetrics, calibration_error
 from verl_puer.processes import in_own_process
 from verl_puer.readers.load import read_gold
+from verl_puer.store.folder import CLUSTERS
 
 PLAUSIBLE = 0.1  # calibration is measured on pairs above this probability
 
 logger = logging.getLogger(__name__)
 
 
-def run_benchmarks(
-    names: Sequence[str], config: str, overrides: Sequence[str], *, draws: int, pairs: int, split: str
-) -> Iterator[dict[str, Any]]:
+@dataclass(frozen=True)
+class Trial:
+    """What every run of one `puer benchmark` is given."""
+
+    config: str
+    overrides: Sequence[str]
+    known: KnownKind
+    pairs: int
+    split: str
+
+
+def run_benchmarks(names: Sequence[str], trial: Trial, draws: int) -> Iterator[dict[str, Any]]:
     """Yield the figures of each draw of each set. A run has a process of its own, so its time includes imports."""
-    load_config(config, overrides)
-    chosen = [find(name) for name in names or BENCHMARKS if names or name != "company"]
-    for benchmark, folder in [(benchmark, locate(benchmark, Path("data"))) for benchmark in chosen]:
-        for draw in range(draws):
-            logger.info("%s, draw %d of %d", benchmark.name, draw + 1, draws)
-            figures = in_own_process(_run, benchmark, folder, draw, pairs, split, config, overrides)
-            yield {"set": benchmark.name, "draw": draw, **figures}
+    load_config(trial.config, trial.overrides)
+    names = names or [name for name in BENCHMARKS if name != "company"]
+    folders = [locate_entities(name) if name in ENTITY_SETS else locate(find(name), Path("data")) for name in names]
+    for name, folder in zip(names, folders, strict=True):
+        # An entity set has one file of easy pairs.
+        has_draws = trial.known == KnownKind.RANDOM or (trial.known == KnownKind.EASY and name not in ENTITY_SETS)
+        for draw in range(draws if has_draws else 1):
+            logger.info("%s, draw %d", name, draw + 1)
+            figures = in_own_process(_deduplicate if name in ENTITY_SETS else _link, name, folder, draw, trial)
+            yield {"set": name, "draw": draw} | {key: round(float(value), 3) for key, value in figures.items()}
 
 
 def measure(run: Run, benchmark: Benchmark, sample: Sample) -> dict[str, PairMetrics]:
@@ -44,30 +59,50 @@ def measure(run: Run, benchmark: Benchmark, sample: Sample) -> dict[str, PairMet
     return scores if sample.gold is None else {**scores, "whole tables": run.evaluate(gold=sample.gold)}
 
 
-def _run(
-    benchmark: Benchmark, folder: Path, draw: int, pairs: int, split: str, config: str, overrides: Sequence[str]
-) -> dict[str, float]:
-    sample = Sample.draw(folder, pairs=pairs, draw=draw, split=split)
+def _link(name: str, folder: Path, draw: int, trial: Trial) -> dict[str, float]:
+    benchmark, sample = find(name), Sample.draw(folder, pairs=trial.pairs, draw=draw, split=trial.split)
+    sample = sample.with_easy_pairs(folder, draw) if trial.known == KnownKind.EASY else sample
+    known = None if trial.known == KnownKind.NONE else sample.known
     with tempfile.TemporaryDirectory(prefix="puer-") as out:
-        run = match(sample.left, sample.right, known=sample.known, out=out, config=config, overrides=overrides)
-        used = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+        run = match(sample.left, sample.right, known=known, out=out, config=trial.config, overrides=trial.overrides)
+        cost = _cost_so_far()
         scores = measure(run, benchmark, sample)
     figures = {"pair F1": 100 * scores["test pairs"].f1}
     # Everything else counts the test pairs too, so tuning must not see it.
-    if split == "test":
+    if trial.split == "test":
         recall = 100 * run.blocking(sample.positives)["PC"]
         figures |= {"PC": recall.iloc[-1], "PC at paper's K": recall.head(benchmark.blocking_k).iloc[-1]}
-        figures |= _honesty(run, sample, scores["whole tables"]) if "whole tables" in scores else {}
-    figures["CPU s"] = sum(part.ru_utime + part.ru_stime for part in used)
-    figures["GB"] = max(part.ru_maxrss for part in used) / (1e9 if sys.platform == "darwin" else 1e6)
-    return {name: round(float(value), 3) for name, value in figures.items()}
+        if truth := scores.get("whole tables"):
+            figures |= {"table F1": 100 * truth.f1, "ECE": _calibration_error(run, sample)} | _honesty(run, truth)
+    return figures | cost
 
 
-def _honesty(run: Run, sample: Sample, truth: PairMetrics) -> dict[str, float]:
-    """Compare the run's probabilities and its own estimates with the gold list."""
+def _deduplicate(name: str, folder: Path, draw: int, trial: Trial) -> dict[str, float]:
+    known = known_pairs(folder, trial.known, draw, trial.pairs)
+    with tempfile.TemporaryDirectory(prefix="puer-") as out:
+        run = dedupe(folder / "table.csv", known=known, out=out, config=trial.config, overrides=trial.overrides)
+        cost = _cost_so_far()
+        truth = entity_metrics(read_table(run.folder / CLUSTERS), read_table(folder / "entities.csv"))
+        return {"entity F1": 100 * truth.f1} | _honesty(run, truth) | cost
+
+
+def _cost_so_far() -> dict[str, float]:
+    used = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    return {
+        "CPU s": sum(part.ru_utime + part.ru_stime for part in used),
+        "GB": max(part.ru_maxrss for part in used) / (1e9 if sys.platform == "darwin" else 1e6),
+    }
+
+
+def _calibration_error(run: Run, sample: Sample) -> float:
     scores, gold = run.result.scores, read_gold(sample.gold, run.inputs, run.config.tables)
     scores = scores[scores.probability > PLAUSIBLE].without(run.inputs.task.labels)
-    figures = {"table F1": 100 * truth.f1, "ECE": calibration_error(scores.probability, scores.isin(gold))}
+    return calibration_error(scores.probability, scores.isin(gold))
+
+
+def _honesty(run: Run, truth: PairMetrics) -> dict[str, float]:
+    """Compare the run's own estimates with the truth."""
+    figures = {}
     for letter, name in ("P", "precision"), ("R", "recall"):
         interval = run.summary["estimates"][name]
         figures[f"{letter} held"] = interval["low"] <= getattr(truth, name) <= interval["high"]
