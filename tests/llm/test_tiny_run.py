@@ -145,7 +145,7 @@ def test_the_reward_weights_carried_over(run):
 
 
 def test_grpo_had_valid_answers_to_learn_from(run):
-    # The tiny model answers for three candidates whatever it is shown, and 5 of these 12 lists are shorter.
+    # The tiny model answers for three candidates whatever it is shown, and some lists are shorter.
     assert RewardState.load(stage(run, "round1-selector")).history[0].invalid_share <= 0.5
     for number in (1, 2):
         log = (stage(run, f"round{number}-selector") / "verl.log").read_text()

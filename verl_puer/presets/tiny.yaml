@@ -8,7 +8,7 @@ blocker:
 workflow:
   list_size: 3
   max_confirmed: 32
-  max_negatives: 200
+  max_negatives: 600  # with fewer, most lists are shorter than 3
 llm:
   model: builtin:tiny-qwen2
   device: cpu
