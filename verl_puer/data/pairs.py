@@ -230,6 +230,16 @@ class TrainingLists(Lists, Labels):
     held_out: Flags  # the list is for validation, which drives the reward weights
 
 
+def expand_ranges(starts: Rows, counts: Rows) -> tuple[Rows, Rows]:
+    """Return, for every number in these ranges, which range it is in, and the number itself.
+
+    >>> [part.tolist() for part in expand_ranges(np.array([5, 0, 2]), np.array([2, 0, 1]))]
+    [[0, 0, 2], [5, 6, 2]]
+    """
+    ranges = np.repeat(np.arange(len(counts)), counts)
+    return ranges, starts[ranges] + np.arange(len(ranges)) - (np.cumsum(counts) - counts)[ranges]
+
+
 def by_merit(owners: Rows, merit: Floats, *tie_breakers: Rows) -> tuple[Rows, Rows]:
     """Return the order that puts each owner's pairs together, best first, and their places, from 0, in that order."""
     order = np.lexsort([*tie_breakers, -merit, owners])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import Labels, Matches, Pairs, Rows, Scores
+from verl_puer.data.pairs import Labels, Matches, Pairs, Rows, Scores, expand_ranges
 from verl_puer.entities.linkage import average_linkage
 
 # A larger entity lists only each row's pair with its first row, since all its pairs would be too many to read.
@@ -26,5 +26,5 @@ def _pairs_sharing(entity: Rows) -> Pairs:
     starts, ends = (entity[rows].searchsorted(entity[rows], end) for end in ("left", "right"))
     places = np.arange(len(rows))
     later = np.where((ends - starts <= MAX_FULLY_LISTED) | (places == starts), ends - places - 1, 0)
-    firsts = np.repeat(places, later)
-    return Pairs(rows[firsts], rows[firsts + 1 + np.arange(len(firsts)) - (np.cumsum(later) - later)[firsts]])
+    firsts, seconds = expand_ranges(places + 1, later)
+    return Pairs(rows[firsts], rows[seconds])

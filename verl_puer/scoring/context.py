@@ -8,7 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from verl_puer.data.dataset import Link, NewTables
-from verl_puer.data.pairs import SIDES, AnyPairs, Contested, Flags, Floats, Pairs, Rows, Scored, Scores, by_merit
+from verl_puer.data.pairs import (
+    SIDES,
+    AnyPairs,
+    Contested,
+    Flags,
+    Floats,
+    Pairs,
+    Rows,
+    Scored,
+    Scores,
+    by_merit,
+    expand_ranges,
+)
 from verl_puer.data.rivals import Rivals
 from verl_puer.features.store import FeatureStore, Views
 from verl_puer.roles import Enricher
@@ -47,9 +59,8 @@ class Context:
     def other_candidates(self, pairs: Pairs) -> tuple[Scored, Rows]:
         """Return the other stored pairs of each pair's left record, and the place in `pairs` that each belongs to."""
         starts, ends = (self._lists.left.searchsorted(pairs.left, end) for end in ("left", "right"))
-        counts = np.minimum(ends - starts, MAX_LIST_CONTEXT)
-        places = np.repeat(np.arange(len(pairs)), counts)
-        others = self._lists[starts[places] + np.arange(len(places)) - (np.cumsum(counts) - counts)[places]]
+        places, stored = expand_ranges(starts, np.minimum(ends - starts, MAX_LIST_CONTEXT))
+        others = self._lists[stored]
         differs = others.right != pairs.right[places]
         return others[differs], places[differs]
 
