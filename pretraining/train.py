@@ -13,7 +13,7 @@ import pandas as pd
 from generate import generate
 
 from verl_puer.blocker import FusedBlocker
-from verl_puer.compact.pretrained import TREES, plain_name
+from verl_puer.compact.pretrained import FIELD_TREES, LINE_TREES, plain_name
 from verl_puer.config.blocker import BlockerConfig
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Pairs
@@ -25,8 +25,8 @@ from verl_puer.readers.alignment import align
 
 GENERATED_TABLES = {"people": 40, "firms": 8, "products": 16, "citations": 21}
 GENERATED_ROWS, PAIRS_PER_TABLE = (500, 1000, 2500), 3000
-REAL_WEIGHT = 3
-ROUNDS = 120
+# The first words of a description stand in for what a shop adds to its titles.
+DESCRIPTION_WORDS = 8
 SETTINGS = {"objective": "binary", "learning_rate": 0.1, "num_leaves": 31, "feature_fraction": 0.3, "lambda_l2": 20}
 SETTINGS |= {"min_data_in_leaf": 100, "max_bin": 63, "verbose": -1, "num_threads": 1}
 
@@ -51,15 +51,21 @@ def features(store, pairs):
     return Profile.of(store).pool(compare(store, pairs, store.vocabulary()))
 
 
-def labelled_pairs(folder, joined=None):
-    """Return a set's features and labels. With `joined`, a record is those columns as one line of text."""
+def as_line(frame):
+    return frame.agg(" ".join, axis=1).str.strip()
+
+
+def labelled_pairs(folder, line=None, swapped=False):
+    """Return a set's features and labels. `line` turns a table's records into one line of text each."""
     frames, listed = [read(folder / f"table{side}.csv") for side in "AB"], read(folder / "pairs.csv")
-    if joined:
-        frames = [frame[["id"]].assign(line=frame[joined].agg(" ".join, axis=1).str.strip()) for frame in frames]
-    left, right = map(table, "ab", frames)
-    pairs = Pairs.at(list(map(left.row_of, listed["ltable_id"])), list(map(right.row_of, listed["rtable_id"])))
-    is_match = listed["label"].eq("1").to_numpy()
-    return features(aligned(left, right, pairs[is_match]), pairs), is_match
+    if line:
+        frames = [frame[["id"]].assign(line=line(frame)) for frame in frames]
+    tables = list(map(table, "ab", frames))
+    rows = [list(map(own.row_of, listed[ids])) for own, ids in zip(tables, ("ltable_id", "rtable_id"), strict=True)]
+    if swapped:
+        tables, rows = tables[::-1], rows[::-1]
+    pairs, is_match = Pairs.at(*rows), listed["label"].eq("1").to_numpy()
+    return features(aligned(*tables, pairs[is_match]), pairs), is_match
 
 
 def blocked_pairs(frame, neighbors, count):
@@ -80,23 +86,50 @@ def direction(name):
     return 0 if name.endswith(("nearly equal", "nested")) else 1
 
 
-def main(data):
+def train(weighted_parts, settings, rounds, file):
+    """`weighted_parts` holds a weight, then features and their labels."""
+    names = weighted_parts[0][1].names
+    values = np.vstack([part.select(names) for _, part, _ in weighted_parts])
+    labels = np.concatenate([is_match for _, _, is_match in weighted_parts])
+    weights = np.concatenate([np.full(len(is_match), weight) for weight, _, is_match in weighted_parts])
+    data = lightgbm.Dataset(values, labels, weight=weights, feature_name=list(map(plain_name, names)))
+    lightgbm.train(SETTINGS | settings, data, rounds).save_model(file)
+    print(f"Trained on {len(labels):,} pairs and {len(names)} features. Wrote {file}.")
+
+
+def train_on_fields(data):
     people = read(data / "febrl2/table.csv").merge(read(data / "febrl2/entities.csv")[["id", "entity"]])
     real = [labelled_pairs(data / name) for name in ("wdc-products", "companies", "games", "albums")]
-    real += [labelled_pairs(data / "wdc-products", ["brand", "title"]), blocked_pairs(people, 10, 12_000)]
+    real += [labelled_pairs(data / "wdc-products", lambda frame: as_line(frame[["brand", "title"]]))]
+    real += [blocked_pairs(people, 10, 12_000)]
     generated = [
         blocked_pairs(generate(domain, seed, GENERATED_ROWS[seed % len(GENERATED_ROWS)]), 12, PAIRS_PER_TABLE)
         for domain, count in GENERATED_TABLES.items()
         for seed in range(count)
     ]
-    names = real[0][0].names
-    values = np.vstack([part.select(names) for part, _ in real + generated])
-    labels = np.concatenate([is_match for _, is_match in real + generated])
-    weights = np.where(np.arange(len(labels)) < sum(len(is_match) for _, is_match in real), REAL_WEIGHT, 1)
-    data = lightgbm.Dataset(values, labels, weight=weights, feature_name=list(map(plain_name, names)))
-    lightgbm.train(SETTINGS | {"monotone_constraints": list(map(direction, names))}, data, ROUNDS).save_model(TREES)
-    print(f"Trained on {len(labels):,} pairs and {len(names)} features. Wrote {TREES}.")
+    directions = {"monotone_constraints": list(map(direction, real[0][0].names))}
+    train([(3, *part) for part in real] + [(1, *part) for part in generated], directions, 120, FIELD_TREES)
+
+
+def train_on_lines(data):
+    def title(frame):
+        return frame["title"]
+
+    def described(frame):
+        return frame["title"] + " " + frame["description"].str.split().str[:DESCRIPTION_WORDS].str.join(" ")
+
+    def first_fields(frame):
+        return as_line(frame.iloc[:, 1:4])
+
+    ways = (title, False), (title, True), (described, False)
+    parts = [(0.4, *labelled_pairs(data / "wdc-products", *way)) for way in ways]
+    parts += [(0.2, *labelled_pairs(data / name, first_fields)) for name in ("companies", "games", "albums")]
+    for frame in (generate(domain, seed, 1000) for domain in GENERATED_TABLES for seed in range(3)):
+        lines = frame[["entity"]].assign(line=as_line(frame.drop(columns="entity")))
+        parts.append((0.05, *blocked_pairs(lines, 12, PAIRS_PER_TABLE)))
+    train(parts, {"num_leaves": 15, "min_data_in_leaf": 40}, 200, LINE_TREES)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    train_on_fields(Path(sys.argv[1]))
+    train_on_lines(Path(sys.argv[1]))

@@ -22,9 +22,9 @@ from verl_puer.parallel.workers import HERE, Chunk, Workers
 
 CLASSIFIERS = "classifiers.json"
 FOLDS = 3
-# Labels from entities are the Matcher's own, with no rival to correct them. This share of the log-odds stays the
+# With labels of these origins, no rival corrects the Matcher's mistakes. This share of the log-odds then stays the
 # pretrained Matcher's, so that it cannot drift.
-PRETRAINED_SHARE = 0.3
+PRETRAINED_SHARES = {Origin.ENTITY: 0.3, Origin.NEAR: 0.5}
 MATCH_WEIGHT = 0.3  # of all matches together, against all non-matches
 
 
@@ -94,7 +94,8 @@ class CompactMatcher:
             fitted = [Classifier.fit(features[rows], is_match[rows], weights[rows], self.seed) for rows in training]
 
         model.statistics.save(out)
-        share = PRETRAINED_SHARE if (examples.origin == Origin.ENTITY).any() else 0
+        shares = [share for origin, share in PRETRAINED_SHARES.items() if origin in examples.origin]
+        share = max(shares, default=0) if self.reads_pretrained else 0
         (out / CLASSIFIERS).write_text(
             json.dumps({"classifiers": list(map(asdict, fitted)), "pretrained_share": share})
         )

@@ -22,7 +22,8 @@ from verl_puer.features.store import Features, FeatureStore
 from verl_puer.features.vectors import Vocabulary, row_sums
 from verl_puer.parallel.workers import HERE, Chunk, Workers
 
-TREES = Path(__file__).with_name("pretrained.txt")
+# A record that is one line of text has trees of its own, since only its words can show a sibling.
+FIELD_TREES, LINE_TREES = (Path(__file__).with_name("trees") / name for name in ("fields.txt", "line.txt"))
 LOGIT = "pretrained"  # the name of its log-odds, as a feature of a run's own Matcher
 # Near copies are this similar by the Blocker, this alike in each field that both have, and this sure in log-odds.
 NEAR_SIMILARITY, NEAR_SPELLING, NEAR_LOGIT = 0.6, 0.85, 3.0
@@ -34,8 +35,8 @@ def plain_name(feature: str) -> str:
 
 
 @cache
-def _trees() -> lightgbm.Booster:
-    return lightgbm.Booster(model_file=TREES)
+def _load_trees(file: Path) -> lightgbm.Booster:
+    return lightgbm.Booster(model_file=file)
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,12 @@ class TableStatistics:
 
         def compute(new: Pairs) -> Features:
             compared = compare(store, new, self.vocabulary)
-            pooled = self.profile.pool(compared)
-            values = Features(list(map(plain_name, pooled.names)), pooled.values).select(_trees().feature_name())
-            log_odds = np.asarray(_trees().predict(values, raw_score=True, num_threads=1))
+            pooled, trees = (
+                self.profile.pool(compared),
+                _load_trees(LINE_TREES if self.profile.is_line else FIELD_TREES),
+            )
+            values = Features(list(map(plain_name, pooled.names)), pooled.values).select(trees.feature_name())
+            log_odds = np.asarray(trees.predict(values, raw_score=True, num_threads=1))
             return compared.beside(Features.of({LOGIT: log_odds}))
 
         return store.for_pairs(("comparisons", self.vocabulary.digest), Pairs(*pairs.ends), compute)

@@ -36,6 +36,7 @@ class Origin(IntEnum):
     RIVAL = 5  # it competes with a match
     PRETRAINED = 6  # its records are each other's best by the pretrained Matcher
     ENTITY = 7  # its records are grouped in one entity
+    NEAR = 8  # it is a near candidate of a known match, in tables where a record may have many matches
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,6 +50,10 @@ class Profile:
     def save(self, folder: Path) -> None:
         (folder / "profile.json").write_text(json.dumps(asdict(self)))
 
+    @property
+    def is_line(self) -> bool:
+        return [field.kind for field in self.fields] == ["text"]
+
     def pool(self, compared: Features) -> Features:
         """Return the comparisons of whole records, and those of the fields by kind."""
         column = dict(zip(compared.names, compared.values.T, strict=True))

@@ -159,7 +159,7 @@ class PseudoLabeller:
             # some of which do match, the Matcher learns only that alike is the same.
             near = pool[pool.shares_a_row_with(*matches[matches.is_known_match].ends)]
             far = far.sample(len(near) or len(far), self.seed)
-            return Negatives.union(Negatives.of(near, Origin.RIVAL, True), Negatives.of(far, Origin.WINDOW, True))
+            return Negatives.union(Negatives.of(near, Origin.NEAR, True), Negatives.of(far, Origin.WINDOW, True))
         # In one table both sides are alike, so neither can be trusted for being the better one.
         surest = 1 if self.task.link.within_one_table else max(cardinality.left, cardinality.right)
         parts = []
