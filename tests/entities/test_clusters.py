@@ -25,7 +25,7 @@ def groups(links, labels=(), single=True, rows=6, neighbors=20):
     if single and rows <= neighbors:
         links = dict.fromkeys(combinations(range(rows), 2), 0.001) | links
     decision = Decision(0.5, Cardinality(0, 0), enforced=False, neighbors=neighbors)
-    numbers = cluster(inputs, [decision.matches(inputs.task.link, conftest.scores(links), said)], neighbors)
+    numbers = cluster(inputs, [decision.matches(inputs.task, conftest.scores(links))], neighbors)
     return sorted(rows.tolist() for rows in pd.Series(numbers).groupby(numbers).indices.values() if len(rows) > 1)
 
 
@@ -75,5 +75,7 @@ def test_a_cluster_is_linked_throughout_and_holds_no_known_non_match(links, deni
 def test_the_matches_are_an_entitys_pairs_or_enough_to_connect_a_large_one(size, listed):
     table = conftest.table(word=[f"row {row}" for row in range(size + 1)])
     scores = conftest.scores({(0, row): 0.99 for row in range(1, size)} | {(0, size): 0.1})
-    matches = pairs_within_entities(Link(table, table), scores, Labels.empty(), cutoff=0.5, neighbors=1)
+    matches = pairs_within_entities(
+        Task(FeatureStore(Link(table, table)), Labels.empty()), scores, cutoff=0.5, neighbors=1
+    )
     assert len(matches) == listed and set(np.r_[matches.ends].tolist()) == set(range(size))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.conftest import rows, table
 from tests.synthetic import make
 from verl_puer.data.dataset import Link
-from verl_puer.features.copies import are_copies, first_copies
+from verl_puer.features.copies import are_copies, later_copies
 from verl_puer.features.store import Features, FeatureStore, TableFeatures
 from verl_puer.readers.load import load_inputs
 
@@ -76,7 +76,7 @@ def test_each_pair_is_computed_once(requests):
 def test_copies_hold_the_same_cells_field_by_field():
     first, last = ["James", "Thomas", "JAMES", "James", ""], ["Thomas", "James", "Thomas ", "", "James"]
     people, pairs = table(first=first, last=last), rows([(0, 1), (0, 2), (3, 4)])
-    assert first_copies(TableFeatures(people)).tolist() == [0, 1, 0, 3, 4]
+    assert later_copies(TableFeatures(people)).tolist() == [False, False, True, False, False]
     assert are_copies(FeatureStore(Link(people, people)), pairs).tolist() == [False, True, False]
     link = Link(people, table("other", family=last, given=first), (("first", "given"), ("last", "family")))
     assert are_copies(FeatureStore(link), pairs).tolist() == [False, True, False]

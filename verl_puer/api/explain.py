@@ -50,7 +50,7 @@ def explain(scorer: Scorer, context: Context, task: Task, result: Result, pair: 
     return Explanation(
         link.left.ids[left],
         link.right.ids[right],
-        bool(own.isin(result.matches).any()),
+        bool(result.are_matches(link, own).any()),
         compared,
         own.probability.item(),
         _reasons(task, result, own, rivals, compared),
@@ -68,7 +68,7 @@ def _rivals(link: Link, result: Result, pair: Pairs) -> Scores:
 
 def _reasons(task: Task, result: Result, own: Scores, rivals: Scores, compared: bool) -> list[str]:
     decision, probability, rank = result.model.decision, own.probability.item(), own.rank.item()
-    above, is_match = probability >= decision.cutoff, own.isin(result.matches).any()
+    above, is_match = probability >= decision.cutoff, result.are_matches(task.link, own).any()
     verdict = f"probability is {probability:.3f}, {'above' if above else 'below'} the cut-off of {decision.cutoff:.3f}."
     through_others = ["But its records match others that match each other, so they are one entity."]
     if not compared:

@@ -1,7 +1,7 @@
 """A finished run, reopened from its folder."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Self
@@ -103,11 +103,7 @@ class Run(StoredRun):
         known = Matches.union(matches, scores.as_matches())
         # What is left over is a row with itself.
         probability = np.nan_to_num(asked.look_up(known, overruled(known, self.inputs.task.labels)), nan=1)
-        match = asked.isin(matches)
-        if link.within_one_table:
-            # A large entity does not list all its pairs.
-            entity, _ = link.entities(matches)
-            match = entity[asked.left] == entity[asked.right]
+        match = replace(result, matches=matches).are_matches(link, asked)
         return with_ids(link, listed, probability=probability.round(DECIMALS), match=match.astype(int))
 
     def explain(self, left_id: object, right_id: object) -> Explanation:

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_matrix, hstack, vstack
+from scipy.sparse import csr_matrix, diags, hstack, vstack
 from sparse_dot_topn import sp_matmul_topn
 from threadpoolctl import threadpool_info
 
 from verl_puer.data.pairs import LEFT, RIGHT, Floats, Pairs, Rows, places_by_merit
+from verl_puer.features.copies import later_copies
 from verl_puer.features.store import Features, FeatureStore
 from verl_puer.features.text import words
 from verl_puer.features.vectors import Vocabulary, hash_terms, pair_dots, unit_rows
@@ -113,7 +114,10 @@ class SparseSearch:
         table, size = self.store.sides[side], len(self.link.tables[side])
 
         def build() -> csr_matrix:
-            chunks = [self.embed(side, np.arange(size)[part], phrases) for part in HERE.cut(size)]
+            # In its own table, a row's copies would fill its list and hide the entity's other spellings.
+            is_listed = ~later_copies(table) if self.link.within_one_table else np.ones(size, bool)
+            listed = diags(is_listed, dtype=np.float32, format="csr")
+            chunks = [listed[part, part] @ self.embed(side, np.arange(size)[part], phrases) for part in HERE.cut(size)]
             common = sum(np.bincount(chunk.indices, minlength=chunk.shape[1]) for chunk in chunks) > MAX_POSTINGS
             for at, chunk in enumerate(chunks):
                 chunk.data[np.asarray(common)[chunk.indices]] = 0
@@ -121,7 +125,8 @@ class SparseSearch:
                 chunks[at] = chunk.copy()
             return vstack(chunks, format="csr").T.tocsr()
 
-        return table.cache.get_or_compute(("index", self.vocabulary.digest, self.link.main_columns[side]), build)
+        key = "index", self.vocabulary.digest, self.link.main_columns[side], self.link.within_one_table
+        return table.cache.get_or_compute(key, build)
 
 
 def _phrases(cells: list[str]) -> dict[str, float]:

@@ -27,6 +27,7 @@ FIELD_TREES, LINE_TREES = (Path(__file__).with_name("trees") / name for name in 
 LOGIT = "pretrained"  # the name of its log-odds, as a feature of a run's own Matcher
 # Near copies are this similar by the Blocker, this alike in each field that both have, and this sure in log-odds.
 NEAR_SIMILARITY, NEAR_SPELLING, NEAR_LOGIT = 0.6, 0.85, 3.0
+CUT_SPELLING = 0.7  # is enough where one value is the start of the other, as with St and Street
 
 
 def plain_name(feature: str) -> str:
@@ -78,8 +79,18 @@ class TableStatistics:
 
     def near_copies(self, chunk: Chunk) -> Floats:
         features = self.features(*chunk)
-        spellings = features.select([f"{field.name}: edit similarity" for field in self.profile.fields])
-        return (~(spellings < NEAR_SPELLING).any(axis=1) & (features.select([LOGIT])[:, 0] > NEAR_LOGIT)).astype(float)
+
+        def of_fields(name: str) -> Floats:
+            return features.select([f"{field.name}: {name}" for field in self.profile.fields])
+
+        spelling, is_name = (
+            of_fields("edit similarity"),
+            np.array([field.kind == "name" for field in self.profile.fields], bool),
+        )
+        is_slip = is_name & (of_fields("edits") <= 1)
+        is_cut_short = (of_fields("cut short") == 1) & (spelling >= CUT_SPELLING)
+        differs = (spelling < NEAR_SPELLING) & ~is_slip & ~is_cut_short
+        return (~differs.any(axis=1) & (features.select([LOGIT])[:, 0] > NEAR_LOGIT)).astype(float)
 
 
 @dataclass(frozen=True)

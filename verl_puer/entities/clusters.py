@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from verl_puer.data.pairs import Labels, Matches, Rows
+from verl_puer.features.copies import are_copies
 from verl_puer.inputs import Inputs
 
 # A lone row may join a group through half of its possible links, if one of them is this sure.
@@ -46,6 +47,8 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
     is_certain = matches.isin(labels) | np.concatenate(
         [np.full(len(own), task.link.within_one_table) for task, own in by_link]
     )
+    # Thousands of copies cannot all be compared, and need not be.
+    is_copy = np.concatenate([are_copies(task.store, own) for task, own in by_link])
     linked_tables = {(dataset.place(link.left), dataset.place(link.right)) for link in dataset.links}
     linked_tables |= {(right, left) for left, right in linked_tables}
     table_of = np.repeat(np.arange(len(dataset.tables)), list(map(len, dataset.tables)))
@@ -71,7 +74,7 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
         # A row is compared with its K nearest only, so a large group cannot have every link.
         linked_share = small.links[large] / min(crossing, neighbors * len(small.members))
         strong_singleton = len(small.members) == 1 and matches.probability[at] >= STRONG_LINK
-        supported = linked_share > 0.5 or (linked_share == 0.5 and strong_singleton)
+        supported = is_copy[at] or linked_share > 0.5 or (linked_share == 0.5 and strong_singleton)
         if is_certain[at] or (supported and large not in small.refused):
             large.absorb(small)
             groups.update(dict.fromkeys(small.members, large))

@@ -4,10 +4,11 @@ import heapq
 
 import numpy as np
 
-from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import Floats, Labels, Pairs, Rows
+from verl_puer.data.pairs import Floats, Pairs, Rows
+from verl_puer.features.copies import later_copies
+from verl_puer.inputs import Task
 
-NEGLIGIBLE = 0.01
+NEGLIGIBLE = 0.05
 # A pair that was not proposed, or is negligible, counts as a non-match of this weight, since many are merely sparse.
 ABSENT_WEIGHT = 0.5
 
@@ -15,9 +16,11 @@ ABSENT_WEIGHT = 0.5
 class _Groups:
     """Rows that merge into groups. A group is named by one of its rows."""
 
-    def __init__(self, pairs: Pairs, probability: Floats, denied: Pairs, compared: list[int]) -> None:
+    def __init__(
+        self, pairs: Pairs, probability: Floats, denied: Pairs, compared: list[int], copies: list[int]
+    ) -> None:
         size = len(compared)
-        self.group_of, self.compared = np.arange(size), compared
+        self.group_of, self.compared, self.copies = np.arange(size), compared, copies
         self.members = {row: [row] for row in range(size)}
         # For each group and each other one: the sum of their pairs' probabilities, and how many pairs that is.
         self.links: list[dict[int, tuple[float, int]]] = [{} for _ in range(size)]
@@ -30,8 +33,9 @@ class _Groups:
 
     def mean(self, a: int, b: int) -> float:
         total, count = self.links[a][b]
-        # A record is compared with a few others only, so a large group cannot have every pair.
-        possible = min(len(self.members[a]) * len(self.members[b]), self.compared[a], self.compared[b])
+        # A record is compared with a few others only, and never with a later copy, so not every pair is possible.
+        crossing = len(self.members[a]) * len(self.members[b]) - self.copies[a] * self.copies[b]
+        possible = min(crossing, self.compared[a], self.compared[b])
         return total / (count + ABSENT_WEIGHT * max(possible - count, 0))
 
     def may_merge(self, a: int, b: int) -> bool:
@@ -47,6 +51,7 @@ class _Groups:
         self.group_of[self.members[gone]] = stays
         self.members[stays] += self.members.pop(gone)
         self.compared[stays] += self.compared[gone]
+        self.copies[stays] += self.copies[gone]
         if gone in self.denied:
             self.denied.setdefault(stays, []).extend(self.denied.pop(gone))
         moved, self.links[gone] = self.links[gone], {}
@@ -59,23 +64,25 @@ class _Groups:
 
 
 def average_linkage(
-    link: Link, pairs: Pairs, probability: Floats, labels: Labels, cutoff: float, neighbors: int
+    task: Task, pairs: Pairs, probability: Floats, cutoff: float, neighbors: int, group_cutoff: float
 ) -> Rows:
     """Number the rows so that those of one entity share a number.
 
     Known matches are merged first. Then the two groups whose pairs have the highest mean probability merge, for as long
-    as that reaches the cut-off. No such merge joins a known non-match.
+    as that reaches the cut-off, which nears `group_cutoff` as their pairs grow many. No such merge joins a known
+    non-match.
     """
-    counts = probability > NEGLIGIBLE
-    compared = np.minimum(np.bincount(np.r_[pairs.ends], minlength=len(link.left)), neighbors)
-    groups = _Groups(Pairs(*pairs.ends)[counts], probability[counts], labels[~labels.is_match], compared.tolist())
+    labels, counts = task.labels, probability > min(NEGLIGIBLE, cutoff)
+    compared = np.minimum(np.bincount(np.r_[pairs.ends], minlength=len(task.link.left)), neighbors).tolist()
+    copies = later_copies(task.store.left).astype(int).tolist()
+    groups = _Groups(Pairs(*pairs.ends)[counts], probability[counts], labels[~labels.is_match], compared, copies)
     for a, b in labels.matches.tuples():
         if groups.group_of[a] != groups.group_of[b]:
             groups.merge(int(groups.group_of[a]), int(groups.group_of[b]))
     queue: list[tuple[float, int, int]] = []
 
     def offer(a: int, b: int) -> None:
-        if (chance := groups.mean(a, b)) >= cutoff:
+        if (chance := groups.mean(a, b)) >= group_cutoff + (cutoff - group_cutoff) / groups.links[a][b][1]:
             heapq.heappush(queue, (-chance, a, b))
 
     for a in groups.members:

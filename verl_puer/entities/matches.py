@@ -1,20 +1,25 @@
 """Which pairs are listed as matches. Within one table, they are the pairs within its entities."""
 
 import numpy as np
+from scipy.special import expit, logit
 
-from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import Labels, Matches, Pairs, Rows, Scores, expand_ranges
+from verl_puer.data.pairs import Matches, Pairs, Rows, Scores, expand_ranges
 from verl_puer.entities.linkage import average_linkage
+from verl_puer.inputs import Task
 
 # A larger entity lists only each row's pair with its first row, since all its pairs would be too many to read.
 MAX_FULLY_LISTED = 100
+# Each row of an entity lacks different fields, so the mean of many pairs understates what they show together. The
+# cut-off for groups is lower by this much, in log-odds, but not so low that doubtful pairs alone would reach it.
+GROUP_ALLOWANCE, MIN_GROUP_CUTOFF = 0.6, 0.25
 
 
-def pairs_within_entities(link: Link, scores: Scores, labels: Labels, cutoff: float, neighbors: int) -> Matches:
-    entity = average_linkage(link, scores, scores.probability, labels, cutoff, neighbors)
-    pairs = Pairs.union(_pairs_sharing(entity), labels.matches)
+def pairs_within_entities(task: Task, scores: Scores, cutoff: float, neighbors: int) -> Matches:
+    group_cutoff = min(max(float(expit(logit(cutoff) - GROUP_ALLOWANCE)), MIN_GROUP_CUTOFF), cutoff)
+    entity = average_linkage(task, scores, scores.probability, cutoff, neighbors, group_cutoff)
+    pairs = Pairs.union(_pairs_sharing(entity), task.labels.matches)
     # A pair is as sure as it is by itself, or as its less sure row is of belonging to the entity.
-    inside = link.directed(scores[entity[scores.left] == entity[scores.right]])
+    inside = task.link.directed(scores[entity[scores.left] == entity[scores.right]])
     total, count = (np.bincount(inside.left, weights, len(entity)) for weights in (inside.probability, None))
     belonging = total / np.maximum(count, 1)
     through_others = np.maximum(np.minimum(belonging[pairs.left], belonging[pairs.right]), cutoff)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from rapidfuzz import fuzz, process
-from rapidfuzz.distance import OSA
+from rapidfuzz.distance import OSA, Prefix
 from scipy.sparse import csr_matrix
 
 from verl_puer.data.numbers import relative_difference
@@ -111,9 +111,11 @@ class _Comparison:
     def spelling(self, columns: tuple[Columns, Columns]) -> Named:
         """Edit similarity, which sees order and survives a typo in a short value."""
         left, right = (self.tables[side].squeezed(columns[side])[self.rows[side]] for side in (0, 1))
-        filled = np.where((left != "") & (right != ""), 1, np.nan)
+        lengths = [np.fromiter(map(len, cells), int) for cells in (left, right)]
+        filled = np.where(np.minimum(*lengths) > 0, 1, np.nan)
         yield "edit similarity", filled * process.cpdist(left, right, scorer=fuzz.ratio) / 100
         yield "equal", filled * (left == right)
+        yield "cut short", filled * (process.cpdist(left, right, scorer=Prefix.similarity) == np.minimum(*lengths))
         yield "edits", filled * process.cpdist(left, right, scorer=OSA.distance, score_cutoff=MAX_EDITS)
         values = scale_terms(self.terms(0, columns[0], "values"), self.vocabulary.rarity["values"])
         yield "value rarity", filled * (left == right) * row_sums(values)

@@ -1,6 +1,6 @@
 """Rows that hold the same cells, field by field."""
 
-import numpy as np
+import pandas as pd
 
 from verl_puer.data.pairs import Flags, Pairs, Rows
 from verl_puer.data.table import Columns
@@ -16,10 +16,9 @@ def are_copies(store: FeatureStore, pairs: Pairs) -> Flags:
     return left[pairs.left] == right[pairs.right]
 
 
-def first_copies(table: TableFeatures) -> Rows:
-    """Return, for each row, the first row that holds the same cells."""
-    _, firsts, kinds = np.unique(_cells(table, table.all_columns), return_index=True, return_inverse=True)
-    return firsts[kinds]
+def later_copies(table: TableFeatures) -> Flags:
+    """Return which rows hold the same cells as an earlier one."""
+    return pd.Index(_cells(table, table.all_columns)).duplicated()
 
 
 def _cells(table: TableFeatures, aligned: Columns) -> Rows:

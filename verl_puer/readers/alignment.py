@@ -17,7 +17,7 @@ from verl_puer.errors import ConfigError
 from verl_puer.features.store import FeatureStore
 from verl_puer.features.vectors import DIMENSIONS, row_sums, unit_rows
 
-SAME_NAME_BONUS = 0.3
+SAME_NAME_BONUS, SAME_CONTENT_BONUS = 0.3, 0.6
 MIN_AGREEMENT = 0.15
 CLOSE = 0.15  # relative difference
 MAX_MATCHES, MAX_NUMBER_MATCHES = 1000, 50
@@ -26,9 +26,10 @@ MAX_ALIGNED = 24
 PROBED_ROWS = 300
 
 
-def align(store: FeatureStore, matches: Pairs, named: Sequence[str] | None) -> Alignment:
-    """Pair up columns as `named` ("left=right"), or by their names and how well their values agree in known matches."""
-    names, matches = [list(table.columns) for table in store.link.tables], matches[:MAX_MATCHES]
+def align(store: FeatureStore, known: Pairs, named: Sequence[str] | None) -> Alignment:
+    """Pair up columns as `named` ("left=right"), or by their names and how well their values agree in matches."""
+    names = [list(table.columns) for table in store.link.tables]
+    matches = known[:MAX_MATCHES] if len(known) else likely_matches(store)
     lefts, rights = (
         [store.vocabulary().weigh(table.terms((name,), "grams")[rows], "grams") for name in table.all_columns]
         for table, rows in zip(store.sides, matches.ends, strict=True)
@@ -40,7 +41,9 @@ def align(store: FeatureStore, matches: Pairs, named: Sequence[str] | None) -> A
         chosen = [(at, at) for at in range(len(names[0]))]
     else:
         same_name = np.array([[a.casefold() == b.casefold() for b in names[1]] for a in names[0]])
-        chosen = _choose(np.maximum(agreement, _nearness(store, matches)) + SAME_NAME_BONUS * same_name)
+        merit = np.maximum(agreement, _nearness(store, matches)) + SAME_NAME_BONUS * same_name
+        # Likely matches may be strangers who share one value. The columns in which they differ must be compared too.
+        chosen = _choose(merit if len(known) else merit + SAME_CONTENT_BONUS * _content_likeness(store))
 
     def telling(pair: tuple[int, int]) -> float:
         # A name is both agreed on and rare; a year is agreed on but common, and a description is rare but differs.
@@ -102,6 +105,16 @@ def _agreement(lefts: list[csr_matrix], rights: list[csr_matrix]) -> NDArray[np.
     places, used = pd.factorize(cells.row.astype(np.int64) % count * DIMENSIONS + cells.col)
     columns = csr_matrix((cells.data, (cells.row // count, places)), (len(lefts) + len(rights), len(used)), float)
     return (columns[: len(lefts)] @ columns[len(lefts) :].T).toarray() / count
+
+
+def _content_likeness(store: FeatureStore) -> NDArray[np.float64]:
+    """Return how alike two columns' n-grams are over all rows, where each is the other's most alike, and else 0."""
+    left, right = (
+        unit_rows(vstack([csr_matrix(table.terms((name,), "grams").sum(axis=0)) for name in table.all_columns]).sqrt())
+        for table in store.sides
+    )
+    likeness = (left @ right.T).toarray()
+    return likeness * (likeness == likeness.max(axis=0)) * (likeness == likeness.max(axis=1, keepdims=True))
 
 
 def _nearness(store: FeatureStore, matches: Pairs) -> NDArray[np.float64]:

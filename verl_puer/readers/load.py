@@ -115,7 +115,7 @@ def _task(link: Link, listed: PairList | None, config: TablesConfig) -> Task:
     store, given = FeatureStore(link), distinct_labels(link, listed) if listed else Labels.empty()
     if listed and config.check_known:
         check_likeness(store, listed)
-    aligned = replace(link, alignment=align(store, given.matches if listed else likely_matches(store), config.align))
+    aligned = replace(link, alignment=align(store, given.matches, config.align))
     return Task(FeatureStore(aligned, store.sides), given)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from verl_puer.config.core import Config
-from verl_puer.data.pairs import Pairs, Scores
+from verl_puer.data.pairs import Labels, Pairs, Scores
 from verl_puer.inputs import Inputs, Task
 from verl_puer.metrics import blocking_quality
 from verl_puer.readers.ids import ROW_NUMBER
@@ -24,7 +24,7 @@ from verl_puer.scoring.model import Result
 
 def summarise(inputs: Inputs, config: Config, result: Result) -> dict[str, Any]:
     task, link, scores, decision = inputs.task, inputs.task.link, result.scores, result.model.decision
-    predicted, missed = result.matches.without(task.labels), _missed(result, task.known)
+    predicted, missed = result.matches.without(task.labels), _missed(task, result)
     found, matched = len(task.known) - len(missed), link.directed(Pairs(*result.matches.ends))
 
     def listed(pairs: Scores, **more: list[str]) -> list[dict[str, Any]]:
@@ -65,7 +65,7 @@ def _recall(task: Task, result: Result, found_unaided: int) -> dict[str, Any]:
     if look_typical(result.scores, task.known, result.matches):
         interval, basis = estimate_recall(found_unaided, len(task.known)), "known pairs"
     else:
-        rejected = result.scores.without(result.matches).without(task.labels)
+        rejected = result.scores[~result.are_matches(task.link, result.scores)].without(task.labels)
         interval, basis = recall_by_probabilities(result.matches.probability, rejected.probability), "probabilities"
     return asdict(interval) | {"assumes": ASSUMPTIONS[basis], "basis": basis}
 
@@ -91,8 +91,16 @@ def _decisions(inputs: Inputs, result: Result) -> dict[str, Any]:
     }
 
 
-def _missed(result: Result, known: Pairs) -> Scores:
+def _missed(task: Task, result: Result) -> Scores:
     """Return the known pairs that the run would not have found unaided, the least likely first."""
-    pairs = result.scores[result.scores.isin(known)]
-    pairs = pairs[np.isnan(pairs.rank) | (pairs.probability < result.model.decision.cutoff)]
-    return pairs[np.argsort(pairs.probability, kind="stable")]
+    scores, decision = result.scores, result.model.decision
+    pairs = scores[scores.isin(task.known)]
+    is_found = ~np.isnan(pairs.rank) & (pairs.probability >= decision.cutoff)
+    if task.link.within_one_table:
+        # A pair is also found through the other rows of its entity.
+        entity, _ = task.link.entities(result.matches)
+        rows = np.flatnonzero(np.isin(entity, entity[pairs.left]))
+        near = scores[scores.shares_a_row_with(rows, rows) & ~np.isnan(scores.rank)]
+        unaided, _ = task.link.entities(decision.matches(Task(task.store, Labels.empty()), near))
+        is_found = unaided[pairs.left] == unaided[pairs.right]
+    return pairs[~is_found][np.argsort(pairs.probability[~is_found], kind="stable")]

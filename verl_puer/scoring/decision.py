@@ -9,6 +9,7 @@ from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Flags, Floats, Labels, Matches, Pairs, Scores
 from verl_puer.data.rivals import Cardinality
 from verl_puer.entities.matches import pairs_within_entities
+from verl_puer.inputs import Task
 from verl_puer.scoring.estimates import cutoff_for_precision
 
 MIN_CUTOFF = 0.25
@@ -27,10 +28,11 @@ class Decision:
     def enforced_sides(self) -> list[int]:
         return self.cardinality.unique_sides if self.enforced else []
 
-    def matches(self, link: Link, scores: Scores, labels: Labels) -> Matches:
+    def matches(self, task: Task, scores: Scores) -> Matches:
         """Return the pairs that match. A label overrules the probability."""
+        link, labels = task.link, task.labels
         if link.within_one_table and not self.enforced_sides:
-            return pairs_within_entities(link, scores, labels, self.cutoff, self.neighbors)
+            return pairs_within_entities(task, scores, self.cutoff, self.neighbors)
         is_match, unlabelled = scores.isin(labels.matches), ~scores.isin(labels)
         is_match[unlabelled] = self.accept(link, scores[unlabelled], labels.matches)
         return scores[is_match].as_matches()

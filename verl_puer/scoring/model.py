@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from verl_puer.data.pairs import Matches, Scores
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Flags, Matches, Pairs, Scores
 from verl_puer.inputs import Task
 from verl_puer.scoring.calibration import Calibration, JudgeCalibration
 from verl_puer.scoring.decision import Decision
@@ -58,9 +59,16 @@ class Result:
     matches: Matches  # the final answer, which heeds the user's labels
     rounds: list[dict[str, Any]]  # of the last co-training: each one's pointers, label counts and reward weights
 
+    def are_matches(self, link: Link, pairs: Pairs) -> Flags:
+        if not link.within_one_table:
+            return pairs.isin(self.matches)
+        # A large entity does not list all its pairs.
+        entity, _ = link.entities(self.matches)
+        return entity[pairs.left] == entity[pairs.right]
+
     def before_judge(self, task: Task) -> "Result":
         """Return the result of the first pass alone."""
         scores = replace(self.scores, probability=self.scores.before_judge)
         decision = replace(self.model.decision, cutoff=(self.model.judge or self.model.decision).cutoff)
         model = replace(self.model, decision=decision, judge=None)
-        return Result(model, scores, decision.matches(task.link, scores, task.labels), self.rounds)
+        return Result(model, scores, decision.matches(task, scores), self.rounds)

@@ -55,7 +55,7 @@ def add_judge(first: Result, task: Task, roles: Roles, config: Config, stages: S
     scores = apply_judge(scores, reread[reread.isin(doubtful)], judge, decision, steps.reader)
     decision = replace(decision, cutoff=chosen_cutoff(scores, task.labels, config.decision, decision.cutoff))
     model = replace(first.model, decision=decision, judge=judge)
-    return Result(model, scores, decision.matches(task.link, scores, task.labels), rounds)
+    return Result(model, scores, decision.matches(task, scores), rounds)
 
 
 def _probes(first: Result, task: Task, config: Config) -> Labels:

@@ -74,16 +74,18 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
     steps.begin("final")
     candidates = last.retrieved
     if steps.sample is not None:
-        candidates = steps.retrieve(last.confirmed, None, needed_depth(last.scored))
+        candidates = steps.retrieve(last.confirmed, None, needed_depth(link, last.scored))
     evidence = steps.select(steps.match(candidates))
     trained = steps.finish()
 
     combined = evidence.combined(trained.selector_weight)
     calibration = steps.scope.calibration(combined, evidence.isin(task.known))
     scores, corrector = calibrate(evidence, calibration, trained.selector_weight), None
-    if len(task.answers):
+    # A known non-match that the models accept shows an error of theirs, as an answer does.
+    is_refuted = (scores[scores.isin(task.given.without(task.known))].probability > 0.5).any()
+    if len(lessons := task.labels if is_refuted else task.answers):
         context = Context.in_fitting(link)
-        fit = partial(roles.corrector.fit, task.store, context.contested(scores), task.answers)
+        fit = partial(roles.corrector.fit, task.store, context.contested(scores), lessons)
         corrector = stages.fit(f"{prefix}corrector", roles.corrector, fit)
         scores = correct(scores, roles.corrector, corrector, context, steps.records)
 
@@ -93,4 +95,4 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
     )
     scores = apply_overrides(scores, decision, steps.reader)
     model = Model(trained, calibration, decision, corrector)
-    return Result(model, scores, decision.matches(link, scores, task.labels), last.rounds)
+    return Result(model, scores, decision.matches(task, scores), last.rounds)

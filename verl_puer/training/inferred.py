@@ -34,7 +34,7 @@ class Inferred:
 def by_entities(task: Task, scored: Scored, neighbors: int, contradictions: list[str]) -> Inferred:
     """Group one table's records. A pair within an entity matches however unlike it is, which teaches hard cases."""
     probability = with_doubt(task.store, scored, expit(scored.matcher_logit), contradictions)
-    entity = average_linkage(task.link, scored, probability, task.labels, 0.5, neighbors)
+    entity = average_linkage(task, scored, probability, 0.5, neighbors, group_cutoff=0.5)
     entities = task.link.oriented(Pairs(entity[scored.left], entity[scored.right]))
     is_within = entities.left == entities.right
     between = pd.Series(probability).groupby(entities.keys).transform("mean").to_numpy()
@@ -69,7 +69,11 @@ def first_guess(task: Task, pretrained: Scored, neighbors: int) -> Guess:
     merit = lists.matcher_logit + SIMILARITY_SCALE * lists.similarity
     left_best, right_best = (places_by_merit(rows, merit) == 0 for rows in lists.ends)
     mutual = link.distinct(lists[left_best & right_best])
-    seeds = Inferred(Labels.of(mutual[mutual.matcher_logit > 0], True, Origin.PRETRAINED))
+    # Where nothing looks like a match, the roles train on the likeliest pair, and `max_lead` keeps it from matching.
+    chosen = mutual[mutual.matcher_logit > 0]
+    if not len(chosen) and not len(task.labels.matches):
+        chosen = mutual[np.argsort(-mutual.matcher_logit, kind="stable")[:1]]
+    seeds = Inferred(Labels.of(chosen, True, Origin.PRETRAINED))
     max_lead = _max_lead(mutual) if len(task.labels.matches) < MIN_KNOWN else None
     if link.within_one_table:
         return Guess(seeds, by_known or Cardinality(1, 1), kinds, max_lead)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Scored
 
 MIN_DEPTH, KEPT_SHARE = 4, 0.998
+KEPT_SHARE_IN_ONE_TABLE = 0.98  # where a missed pair is found through the entity's other rows
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,8 @@ def windows(neighbors: int, step: int, rounds: int) -> list[Window]:
     return [Window(1 + step * min(number, most), neighbors - step * min(number, most)) for number in range(rounds)]
 
 
-def needed_depth(scored: Scored) -> int:
+def needed_depth(link: Link, scored: Scored) -> int:
     """Return how long a list must be to hold nearly every pair that the Matcher accepts in a sample."""
     ranks = scored.rank[(scored.matcher_logit > 0) & ~np.isnan(scored.rank)]
-    return max(int(np.quantile(ranks, KEPT_SHARE)) + 1 if len(ranks) else 0, MIN_DEPTH)
+    share = KEPT_SHARE_IN_ONE_TABLE if link.within_one_table else KEPT_SHARE
+    return max(int(np.quantile(ranks, share)) + 1 if len(ranks) else 0, MIN_DEPTH)

@@ -20,7 +20,7 @@ from verl_puer.data.pairs import (
     Scored,
     TrainingLists,
 )
-from verl_puer.features.copies import first_copies
+from verl_puer.features.copies import later_copies
 from verl_puer.features.store import FeatureStore, Views
 from verl_puer.inputs import Task
 from verl_puer.roles import Role, Roles
@@ -31,6 +31,8 @@ from verl_puer.scoring.reading import Reader
 from verl_puer.store.inputs import load_views, save_views
 from verl_puer.store.stages import Stages
 from verl_puer.training.scope import Scope
+
+NEIGHBOURHOOD = 10  # rows
 
 
 class Steps:
@@ -145,9 +147,16 @@ class Steps:
 
     def _sample(self) -> Rows:
         """Return the left rows that the rounds see. Copies teach nothing more, and would crowd the others out."""
-        distinct, labelled = np.unique(first_copies(self.task.store.left)), self.task.link.directed(self.task.labels)
-        count = min(self.config.blocker.sample_rows, len(distinct))
-        return np.union1d(np.random.default_rng(self.config.seed).choice(distinct, count, replace=False), labelled.left)
+        store, link = self.task.store, self.task.link
+        rows = np.random.default_rng(self.config.seed).permutation(np.flatnonzero(~later_copies(store.left)))
+        rows = rows[: self.config.blocker.sample_rows]
+        if link.within_one_table:
+            # Entities teach only if they are whole, so fewer rows are drawn, each with its nearest.
+            drawn = np.sort(rows[: -(-len(rows) // (2 * NEIGHBOURHOOD))])
+            near = self.roles.blocker.retrieve(None, store, drawn)
+            near = near[near.shares_a_row_with(drawn, drawn) & (near.rank < NEIGHBOURHOOD)]
+            rows = np.r_[drawn, near.left, near.right]
+        return np.union1d(rows, link.directed(self.task.labels).left)
 
     def _in_views(self, labels: Labels) -> Examples:
         """Show known matches in every view (P_enr), and spread the rest evenly, so that a view tells no label."""
