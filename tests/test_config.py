@@ -64,7 +64,7 @@ def test_a_bad_setting_is_named(overrides, message):
     [
         ("reward.alpha=7", "reward.alpha must be between 0 and 1, not 7.0."),
         ("reward.rule=literal", "reward.rule must be 'corrective' or 'paper', not 'literal'."),
-        ("roles=large", "roles must be 'compact' or 'llm', not 'large'."),
+        ("roles=large", "roles must be 'compact', 'cross-encoder' or 'llm', not 'large'."),
         ("blocker.dense_weight=nan", "blocker.dense_weight must be from 0 to 1, not nan."),
         ("cutoff=1", "decision.cutoff must be above 0 and below 1, not 1.0."),
         ("llm.sft.epochs=0", "llm.sft.epochs must be greater than 0, not 0.0."),

@@ -69,14 +69,12 @@ def test_an_explanation_credits_the_fields_that_agree_and_blames_those_that_diff
     assert why.fields["contribution"].dropna().min() > 0
     # Members of a household share all but their first name and their birthday.
     people = TASK.left.drop(NEW_LEFT.index).set_index("ref")
+    homes, born = people.groupby(["last", "street"]).groups, run.link.right.columns["Born"]
     housemate, right_id = next(
-        (others[0], b)
+        (other, b)
         for a, b in sorted(pairs(run.matches))
-        if len(
-            others := people.index[(people[["last", "street"]] == people.loc[a, ["last", "street"]]).all(axis=1)].drop(
-                a
-            )
-        )
+        for other in homes[tuple(people.loc[a, ["last", "street"]])].drop(a)
+        if people.loc[other, "dob"] and born[run.link.right.row_of(b)]
     )
     why = run.explain(housemate, right_id)
     contribution = why.fields.set_index("right_column")["contribution"]

@@ -18,6 +18,7 @@ FOR_INFERENCE = (
 )
 FOR_TRAINING = (
     *FOR_INFERENCE,
+    "cross_encoder.model",
     "llm.model",
     "llm.sft.executable",
     "llm.sft.overrides",

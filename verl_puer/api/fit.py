@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 from verl_puer.api.roles import build_roles
@@ -54,6 +55,10 @@ def check(inputs: Inputs, config: Config, *, dry_run: bool = False) -> None:
         check_llm(config, dry_run=dry_run, columns=list(wider))
     if not dry_run:
         FusedBlocker(config.blocker).check()
+        if config.roles == "cross-encoder" and not find_spec("sentence_transformers"):
+            raise ConfigError(
+                "A cross-encoder needs the 'dense' extra. Run `pip install \".[dense]\"` in the checkout."
+            )
 
 
 def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool, node_plan: NodePlan | None = None) -> None:

@@ -51,7 +51,7 @@ def retrained(run: StoredRun) -> Result:
             atexit.register(shutil.rmtree, root, ignore_errors=True)
             stack.enter_context(claim(root))
         stages = start_stages(run.inputs, root)
-        only_llms = run.config.roles == "llm" and not run.config.cascade.enabled
+        only_llms = run.config.roles != "compact" and not run.config.cascade.enabled
         result = _beside_llms(run, stages, stored_as) if only_llms else _compact(run, stages)
         stages.depend_on(stored_as)
         folder = stages.run("retrained", partial(save_result, result, root))
@@ -60,7 +60,7 @@ def retrained(run: StoredRun) -> Result:
 
 
 def _compact(run: StoredRun, stages: Stages) -> Result:
-    [stored], config = run.results, first_pass(run.config) if run.config.roles == "llm" else run.config
+    [stored], config = run.results, first_pass(run.config) if run.config.roles != "compact" else run.config
     new = load_result(fit_link(run.inputs.task, config, build_roles, stages, ""), stages.root)
     judge = new.model.judge or stored.model.judge
     return replace(new, model=replace(new.model, decision=stored.model.decision, judge=judge))

@@ -6,6 +6,7 @@ from pathlib import Path
 from verl_puer.api.stand_ins import IdentityEnricher, NoMatcher, NoPretrained, NoSelector
 from verl_puer.blocker import FusedBlocker
 from verl_puer.compact import CompactCorrector, CompactMatcher, CompactSelector, PretrainedMatcher
+from verl_puer.compact.cross_encoder import CrossEncoderMatcher
 from verl_puer.config.core import Config
 from verl_puer.parallel.workers import HERE, Workers
 from verl_puer.roles import Roles
@@ -23,6 +24,8 @@ def build_roles(config: Config, workers: Workers = HERE, logs: Path | None = Non
         CompactSelector(config.compact, config.reward, config.seed),
     )
     roles = Roles(IdentityEnricher(), blocker, matcher, selector, CompactCorrector(), PretrainedMatcher(workers))
+    if config.roles == "cross-encoder":
+        roles = replace(roles, matcher=CrossEncoderMatcher(config.cross_encoder, config.seed))
     return without_ablated(roles, config)
 
 

@@ -180,7 +180,7 @@ class Run(StoredRun):
         return retrained(self)
 
     def _roles(self, config: Config, trained: CoTrained) -> Roles:
-        if config.roles == "llm" or config.blocker.encoder:
+        if config.is_neural:
             self._check_consent(FOR_INFERENCE)
         for folder in trained.folders.values():
             check_weights(folder)

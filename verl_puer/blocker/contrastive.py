@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verl_puer.config.blocker import BlockerConfig
+from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Examples, Pairs
+from verl_puer.features.augmentation import drop_words
 from verl_puer.features.store import Views, records_in
 from verl_puer.features.text import serialise
 
@@ -36,6 +38,17 @@ class Triplets:
         left, right = link.entities(matches)
         return cls(np.array(texts, object), np.c_[left[kept.left], right[kept.right], right[negatives.right]])
 
+    @classmethod
+    def of_records(cls, link: Link, count: int, seed: int) -> Self:
+        """DeepBlocker's triplets, which need no label: a record, itself with words left out, and any other record."""
+        rng, tables = np.random.default_rng(seed), link.dataset.tables
+        rows = [(table, row) for table in tables for row in range(len(table))]
+        own = rng.permutation(len(rows))[:count]
+        records = [table.record(row) for table, row in (rows[at] for at in own)]
+        others = zip(records, records[1:] + records[:1], strict=True)
+        texts = [[serialise(one), serialise(drop_words(one, rng)), serialise(other)] for one, other in others]
+        return cls(np.array(texts, object), np.c_[own, own, np.roll(own, -1)])
+
 
 def info_nce(anchors: Any, others: Any, same_entity: Any, temperature: float) -> Any:
     """Return the loss of picking `others[i]` for `anchors[i]`. The anchor's other matches do not compete."""
@@ -48,7 +61,7 @@ def info_nce(anchors: Any, others: Any, same_entity: Any, temperature: float) ->
     return torch.nn.functional.cross_entropy(logits, targets)
 
 
-def train(encoder: Any, triplets: Triplets, config: BlockerConfig, seed: int) -> None:
+def train(encoder: Any, triplets: Triplets, epochs: int, config: BlockerConfig, seed: int) -> None:
     """Update a SentenceTransformer in place."""
     import torch
     from sentence_transformers.util import batch_to_device
@@ -61,7 +74,7 @@ def train(encoder: Any, triplets: Triplets, config: BlockerConfig, seed: int) ->
     rng = np.random.default_rng(seed)
     optimiser = torch.optim.AdamW(encoder.parameters(), lr=config.learning_rate)
     encoder.train()
-    for _ in range(config.epochs):
+    for _ in range(epochs):
         order = rng.permutation(len(triplets.texts))
         for rows in np.array_split(order, -(-len(order) // config.batch_size)):
             texts, entity = triplets.texts[rows], triplets.entities[rows]

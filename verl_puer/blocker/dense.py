@@ -28,10 +28,13 @@ MIN_APPROXIMATE_QUERIES = 2000
 
 
 def fine_tune(
-    views: Views, matches: Examples, far: Pairs, start: str, out: Path, config: BlockerConfig, seed: int
+    views: Views, matches: Examples, far: Pairs, earlier: Path | None, out: Path, config: BlockerConfig, seed: int
 ) -> None:
-    """Train the encoder `start` on `matches`, and save it in `out`."""
-    in_own_process(_fine_tune, Triplets.draw(views, matches, far, config, seed), start, out, config, seed)
+    """Train the `earlier` encoder on `matches`, or else the one that `config` names, and save it in `out`."""
+    courses = [(Triplets.draw(views, matches, far, config, seed), config.epochs)]
+    if config.self_supervised and not earlier:
+        courses.insert(0, (Triplets.of_records(views[0].link, config.self_supervised, seed), 1))
+    in_own_process(_fine_tune, courses, str(earlier or config.encoder), out, config, seed)
 
 
 def search(
@@ -94,10 +97,12 @@ def _embed(encoder: Any, texts: list[str]) -> Vectors:
     return vectors[rows]
 
 
-def _fine_tune(triplets: Triplets, start: str, out: Path, config: BlockerConfig, seed: int) -> None:
+def _fine_tune(courses: list[tuple[Triplets, int]], start: str, out: Path, config: BlockerConfig, seed: int) -> None:
+    """Train on each set of triplets in turn, for its number of epochs."""
     encoder = _load(start).float()
     encoder.max_seq_length = min(config.max_tokens, encoder.max_seq_length or config.max_tokens)
-    train(encoder, triplets, config, seed)
+    for triplets, epochs in courses:
+        train(encoder, triplets, epochs, config, seed)
     encoder.save(str(out), create_model_card=False)
 
 

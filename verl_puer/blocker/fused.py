@@ -93,10 +93,10 @@ class FusedBlocker:
         state = replace(state, metric=state.metric.fit(store, listed, pool))
         state.save(out)
         if config.encoder:
-            start = str(start_from / ENCODER) if start_from else config.encoder
+            earlier = start_from and start_from / ENCODER
             ranked = self._rank(pool, self._similarity(state, store, pool), state.neighbors, rival_penalty=0)
             far = Pairs.empty() if config.random_negatives else ranked[ranked.rank > state.neighbors // 2]
-            dense.fine_tune(views, store.link.directed(matches), far, start, out / ENCODER, config, self.seed)
+            dense.fine_tune(views, store.link.directed(matches), far, earlier, out / ENCODER, config, self.seed)
         return out
 
     def retrieve(

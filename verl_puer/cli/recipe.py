@@ -120,7 +120,7 @@ def _own_words(config: str, **words: str) -> list[str]:
 def _profile(name: str, config: Config, out: Path) -> str:
     """Return the smallest environment of `recipes/setup.sh` that runs `config`. Refuse a node that cannot."""
     if not needs_gpus(config):
-        return "cpu" if config.roles == "llm" or config.blocker.encoder else "base"
+        return "cpu" if config.is_neural else "base"
     if not visible_cards():
         raise ConfigError(
             f"--config {name} needs a GPU, and none is visible. "

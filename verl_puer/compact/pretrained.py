@@ -81,7 +81,7 @@ class TableStatistics:
         features = self.features(*chunk)
 
         def of_fields(name: str) -> Floats:
-            return features.select([f"{field.name}: {name}" for field in self.profile.fields])
+            return features.select([f"{field.name}: {name}" for field in self.profile.fields]).astype(float)
 
         spelling, is_name = (
             of_fields("edit similarity"),

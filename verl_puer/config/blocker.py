@@ -17,6 +17,7 @@ class BlockerConfig:
     encoder: str | None = None  # a sentence-transformers model; null leaves the sparse search alone
     dense_weight: Share = 0.3  # the encoder's share of the fused similarity
     random_negatives: bool = False  # the encoder's negatives are any records, not a record's far candidates
+    self_supervised: NonNegativeInt = 0  # records on which the encoder first learns to find them with words left out
     temperature: Positive = 0.02  # tau
     learning_rate: Positive = 1e-5
     epochs: NonNegativeInt = 3

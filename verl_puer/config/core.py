@@ -92,6 +92,17 @@ class CompactConfig:
 
 
 @dataclass
+class CrossEncoderConfig:
+    """The Matcher of `roles: cross-encoder`."""
+
+    model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    learning_rate: Positive = 5e-5
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 16
+    max_tokens: TwoOrMore = 128  # of both records together
+
+
+@dataclass
 class CascadeConfig:
     enabled: bool = False  # run the compact roles first, and give `roles` only their uncertain pairs
     pairs_per_record: Positive = 0.5  # the most pairs in scope, per row of the smaller table
@@ -106,7 +117,7 @@ class RayConfig:
 
 @dataclass
 class Config:
-    roles: Annotated[str, one_of("compact", "llm")] = "compact"
+    roles: Annotated[str, one_of("compact", "cross-encoder", "llm")] = "compact"
     seed: NonNegativeInt = 0
     tables: TablesConfig = field(default_factory=TablesConfig)
     blocker: BlockerConfig = field(default_factory=BlockerConfig)
@@ -114,6 +125,7 @@ class Config:
     reward: RewardConfig = field(default_factory=RewardConfig)
     decision: DecisionConfig = field(default_factory=DecisionConfig)
     compact: CompactConfig = field(default_factory=CompactConfig)
+    cross_encoder: CrossEncoderConfig = field(default_factory=CrossEncoderConfig)
     cascade: CascadeConfig = field(default_factory=CascadeConfig)
     ray: RayConfig = field(default_factory=RayConfig)
     llm: LlmConfig = field(default_factory=LlmConfig)
@@ -130,6 +142,11 @@ class Config:
         switches = {"matcher": self.workflow.matcher, "selector": self.workflow.selector}
         return self.roles == "llm" and switches.get(role, self.llm.enrichment.enabled)
 
+    @property
+    def is_neural(self) -> bool:
+        """Tell whether any role needs torch."""
+        return self.roles != "compact" or bool(self.blocker.encoder)
+
     def samples(self, left_rows: int) -> bool:
         """Tell whether training sees only a sample. An LLM that reads every candidate needs every row enriched."""
-        return left_rows > self.blocker.sample_rows and (self.roles == "compact" or self.cascade.enabled)
+        return left_rows > self.blocker.sample_rows and (self.roles != "llm" or self.cascade.enabled)

@@ -34,8 +34,9 @@ def telling_kinds(store: FeatureStore, sure: Pairs, known: Pairs) -> list[str]:
 
     def is_telling(has_it: Flags) -> bool:
         left, right = store.link.entities(sure[~has_it])
-        joined = (left[sure.left] == right[sure.right])[has_it]
-        is_usual = len(joined) > MAX_SHARE * max(len(sure), MIN_SURE)
+        # One misspelt row of a large entity has many such pairs, which count once.
+        entities = Pairs.union(Pairs(left[sure.left], right[sure.right])[has_it])
+        joined, is_usual = entities.left == entities.right, has_it.sum() > MAX_SHARE * max(len(sure), MIN_SURE)
         return not is_usual and joined.sum() <= max(MAX_JOINED_SHARE * len(joined), MIN_JOINED)
 
     return [

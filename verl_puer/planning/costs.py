@@ -118,7 +118,7 @@ def plan(inputs: Inputs, config: Config) -> Plan:
 def _stand_ins(backend: CountingBackend, config: Config) -> Roles:
     sparse = replace(config.blocker, encoder=None)
     compact = build_roles(replace(config, roles="compact", blocker=sparse))
-    if config.roles == "compact":
+    if config.roles != "llm":
         return compact
     roles = llm_roles(
         config,

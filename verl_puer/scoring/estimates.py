@@ -10,16 +10,18 @@ from verl_puer.data.pairs import Floats, Pairs, Scores
 from verl_puer.data.rivals import Cardinality, Rivals
 
 # The odds of an error against what the probabilities say: the 95th percentile, the median and the 5th.
-FALSE_MATCH_ODDS, MISSED_MATCH_ODDS = np.array([5.5, 1.5, 0.02]), np.array([4, 1.2, 0.3])
+FALSE_MATCH_ODDS, MISSED_MATCH_ODDS = np.array([3.5, 1.5, 0.02]), np.array([3, 1.2, 0.1])
 # Errors that the models are sure of leave no trace in their probabilities.
-UNSEEN_FALSE, UNSEEN_MISSED = np.array([0.05, 0, 0]), np.array([0.1, 0.02, 0])
+UNSEEN_FALSE, UNSEEN_MISSED = np.array([0.03, 0, 0]), np.array([0.1, 0.02, 0])
 ASSUMPTIONS = {
-    "precision": "False matches are up to 5.5 times as likely as their probabilities say, and up to 5% are unseen.",
+    "precision": "False matches are up to 3.5 times as likely as their probabilities say, and up to 3% are unseen.",
     "known pairs": "The known pairs are a random sample of the matches. The run sees no sign that they are not.",
     "probabilities": "There are no typical known pairs to measure it by, so it rests on the probabilities, and cannot "
     "see matches that look nothing alike. To measure it, find the matches of 50 random rows, and give them as known.",
 }
 MIN_KNOWN, EASY_SIGNIFICANCE = 10, 0.001
+# Training on the known pairs flatters them, so of typical ones, fewer than half are in the less similar half.
+TYPICAL_HARDER_SHARE = 0.4
 SUSPECT_PROBABILITY = 0.2
 MAX_SUSPECTS, MAX_SUSPECT_SHARE = 4, 0.08  # whichever is more
 
@@ -54,14 +56,14 @@ def look_typical(scores: Scores, known: Pairs, matches: Pairs) -> bool:
         (mine <= np.median(theirs)).sum()
         for mine, theirs in ((own.similarity, found.similarity), (own.matcher_logit, found.matcher_logit))
     ]
-    return bool(bdtr(min(harder), len(own), 0.5) > EASY_SIGNIFICANCE)
+    return bool(bdtr(min(harder), len(own), TYPICAL_HARDER_SHARE) > EASY_SIGNIFICANCE)
 
 
 def estimate_recall(found: int, known: int) -> Interval:
-    """Estimate recall from how many known pairs the run would have found unaided, by Clopper and Pearson."""
+    """Estimate recall from how many known pairs the run would have found unaided, by the Jeffreys interval."""
     # The known pairs trained the Blocker, which flatters them a little, so the lower end counts one fewer.
-    low = betaincinv(found - 1, known - found + 2, 0.05) if found > 1 else 0.0
-    high = betaincinv(found + 1, known - found, 0.95) if found < known else 1.0
+    low = betaincinv(found - 0.5, known - found + 1.5, 0.05) if found > 1 else 0.0
+    high = betaincinv(found + 0.5, known - found + 0.5, 0.95) if found < known else 1.0
     return Interval(round(float(low), 4), round(found / known, 4), round(float(high), 4))
 
 

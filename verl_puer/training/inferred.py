@@ -69,12 +69,14 @@ def first_guess(task: Task, pretrained: Scored, neighbors: int) -> Guess:
     merit = lists.matcher_logit + SIMILARITY_SCALE * lists.similarity
     left_best, right_best = (places_by_merit(rows, merit) == 0 for rows in lists.ends)
     mutual = link.distinct(lists[left_best & right_best])
+    lead = _lead_of_mutual_best(mutual)
+    chosen = mutual[mutual.matcher_logit + max(lead, 0) > 0]
     # Where nothing looks like a match, the roles train on the likeliest pair, and `max_lead` keeps it from matching.
-    chosen = mutual[mutual.matcher_logit > 0]
     if not len(chosen) and not len(task.labels.matches):
         chosen = mutual[np.argsort(-mutual.matcher_logit, kind="stable")[:1]]
     seeds = Inferred(Labels.of(chosen, True, Origin.PRETRAINED))
-    max_lead = _max_lead(mutual) if len(task.labels.matches) < MIN_KNOWN else None
+    # Co-training comes to take each other's best for a match, also where few have one, so that may add no more.
+    max_lead = max(lead + LEAD_ALLOWANCE, MIN_LEAD) if len(task.labels.matches) < MIN_KNOWN else None
     if link.within_one_table:
         return Guess(seeds, by_known or Cardinality(1, 1), kinds, max_lead)
     likely = (lists.matcher_logit > LIKELY_LOGIT) & (left_best | right_best)
@@ -82,10 +84,7 @@ def first_guess(task: Task, pretrained: Scored, neighbors: int) -> Guess:
     return Guess(seeds, None if by_known else Cardinality(*shares), kinds, max_lead)
 
 
-def _max_lead(mutual: Scored) -> float:
-    """Co-training comes to take two records that are each other's best for a match, also where few have one.
-
-    So being each other's best may add no more than the log-odds that such a pair looks like a match in these tables.
-    """
+def _lead_of_mutual_best(mutual: Scored) -> float:
+    """Return the log-odds that two records which are each other's best look like a match, in these tables."""
     likely = (mutual.matcher_logit > 0).sum()
-    return max(float(np.log((likely + 1) / (len(mutual) - likely + 1))) + LEAD_ALLOWANCE, MIN_LEAD)
+    return float(np.log((likely + 1) / (len(mutual) - likely + 1)))

@@ -30,6 +30,7 @@ from verl_puer.scoring.model import CoTrained, RoleName
 from verl_puer.scoring.reading import Reader
 from verl_puer.store.inputs import load_views, save_views
 from verl_puer.store.stages import Stages
+from verl_puer.training.mixture import with_mixture
 from verl_puer.training.scope import Scope
 
 NEIGHBOURHOOD = 10  # rows
@@ -77,14 +78,14 @@ class Steps:
         self.stages.depend_on([config.workflow, decision, roles.matcher.settings])
 
     def guess(self) -> Scored:
-        """Score what the untrained Blocker finds with the pretrained Matcher."""
+        """Score what the untrained Blocker finds with the pretrained Matcher, and with a mixture."""
 
         def compute() -> Scored:
             store, found = self.task.store, self.roles.blocker.retrieve(None, self.task.store, self.sample)
             missed = self.task.known.without(found)
             pairs = Candidates.concat(found, Candidates.unranked(missed, np.zeros(len(missed))))
             logits = log_odds(self.roles.pretrained.predict(self.trained.folders["pretrained"], store, pairs))
-            return Scored(**Candidates.columns(pairs), matcher_logit=logits)
+            return Scored(**Candidates.columns(pairs), matcher_logit=with_mixture(store, pairs, logits))
 
         self.stages.depend_on([self.config.seed, self.roles.blocker.settings])
         return self._stage("guess", "pretrained", Scored, compute)
