@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from verl_puer.errors import PuerError
 
 if TYPE_CHECKING:
-    from verl_puer.api.matching import dedupe, match
+    from verl_puer.api.matching import dedupe, match, resolve
     from verl_puer.api.run import Run, load
 
-__all__ = ["PuerError", "Run", "dedupe", "load", "match"]
+__all__ = ["PuerError", "Run", "dedupe", "load", "match", "resolve"]
 
-_MODULES = {"match": "matching", "dedupe": "matching", "Run": "run", "load": "run"}
+_MODULES = {"match": "matching", "dedupe": "matching", "resolve": "matching", "Run": "run", "load": "run"}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,14 +3,37 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, count
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from verl_puer.data.dataset import Dataset, Link
-from verl_puer.data.pairs import Labels
+from verl_puer.data.pairs import Flags, Labels, Pairs, Rows
 from verl_puer.data.table import Table
 from verl_puer.features.store import FeatureStore
+
+TABLE, ID = "table", "id"
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Tell repeated names of columns apart, whatever their case, since SQL ignores that."""
+    distinct: dict[str, str] = {}
+    for name in names:
+        spellings = chain([name], (f"{name} ({number})" for number in count(2)))
+        own = next(spelling for spelling in spellings if spelling.casefold() not in distinct)
+        distinct[own.casefold()] = own
+    return list(distinct.values())
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one table of `resolve` fits the shared fields."""
+
+    name: str
+    id_column: str
+    fields: dict[str, str]  # by column
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +44,34 @@ class AsRead:
     id_column: str
     ignored: dict[str, str]  # why, by column
     cells: pd.DataFrame  # every cell as it was, in the table's order, indexed by its row's place in the file
+    layouts: Sequence[Layout] = ()  # in `resolve`, whose cells are each row's table, its id and its fields
+    integer_ids: bool = False  # its source held them as integers, so Python gets them back as such
+
+    @property
+    def id_columns(self) -> list[str]:
+        """The id column of each table that was read."""
+        return [layout.id_column for layout in self.layouts] or [self.id_column]
+
+
+class Rules:
+    """The user's hard rules. These are none, and `rules/hard.py` has those of the settings."""
+
+    def check(self) -> None:
+        """Raise a ConfigError for any rule that cannot be run."""
+
+    def required(self, candidates: Pairs) -> Pairs:
+        """Return the pairs that must match."""
+        return Pairs.empty()
+
+    def requires(self, pairs: Pairs) -> Flags:
+        return np.zeros(len(pairs), bool)
+
+    def forbids(self, pairs: Pairs) -> Flags:
+        return np.zeros(len(pairs), bool)
+
+    def forbidden_within(self, left_group: Rows, right_group: Rows) -> Pairs:
+        """Return the pairs that must not match, among the rows that share a group."""
+        return Pairs.empty()
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +81,7 @@ class Task:
     store: FeatureStore
     given: Labels  # the known pairs
     answers: Labels = field(default_factory=Labels.empty)  # from a review
+    rules: Rules = field(default_factory=Rules)  # only the decision heeds them, so they teach nothing
 
     @property
     def link(self) -> Link:
@@ -58,9 +110,29 @@ class Inputs:
 
     @property
     def task(self) -> Task:
-        """The only task of `match` or `dedupe`."""
+        """The only task of each of the commands."""
         [task] = self.tasks
         return task
+
+    @property
+    def job(self) -> str:
+        return "resolve" if self.tables[0].sources else "dedupe" if len(self.tables) == 1 else "match"
+
+    @property
+    def sides(self) -> list[AsRead]:
+        """How the left table and the right one were read."""
+        return [self.as_read[table.name] for table in self.task.link.tables]
+
+    @property
+    def file_order(self) -> Rows:
+        """The records, as the files list them."""
+        by_table = zip(self.tables, self.as_read.values(), strict=True)
+        return np.concatenate(
+            [self.dataset.first_record(table) + read.cells.index.argsort() for table, read in by_table]
+        )
+
+    def with_rules(self, rules: Rules) -> Self:
+        return replace(self, tasks=[replace(self.task, rules=rules)])
 
     def with_answers(self, answers: Labels) -> Self:
         return replace(self, tasks=[replace(self.task, answers=answers)])

@@ -23,6 +23,13 @@ class PairMetrics:
         predicted, actual = np.asarray(predicted, bool), np.asarray(actual, bool)
         return cls(int((predicted & actual).sum()), int(predicted.sum()), int(actual.sum()))
 
+    @classmethod
+    def from_groups(cls, predicted: ArrayLike, actual: ArrayLike) -> Self:
+        """Count the pairs of records that share a `predicted` group against those that share an `actual` one."""
+        rows = pd.DataFrame({"predicted": np.asarray(predicted), "actual": np.asarray(actual)})
+        sizes = (rows.groupby(columns).size() for columns in (["predicted", "actual"], "predicted", "actual"))
+        return cls(*(int((size * (size - 1) // 2).sum()) for size in sizes))
+
     @property
     def precision(self) -> float:
         return self.correct / max(self.predicted, 1)

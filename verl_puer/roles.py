@@ -76,8 +76,8 @@ class Blocker(Role, Protocol):
         `rows` limits the search to those left rows and their rivals, and `depth` cuts the lists shorter than K.
         """
 
-    def nearest(self, model: Path, store: FeatureStore, side: int) -> Candidates:
-        """Return the K candidates of each row of one side, each found on its own."""
+    def nearest(self, model: Path, store: FeatureStore, side: int, rows: Rows | None = None) -> Candidates:
+        """Return the K candidates of these rows of one side, or of all, each found on its own."""
 
     def predict(self, model: Path, store: FeatureStore, pairs: Pairs) -> Floats:
         """Return each pair's similarity."""

@@ -17,9 +17,9 @@ import pytest
 from tests.conftest import EXAMPLE, ROOT, read
 from verl_puer.benchmarks.catalogue import BENCHMARKS, CHECKSUMS
 from verl_puer.benchmarks.download import FILES, PAIR_FILES, checksum, locate
-from verl_puer.benchmarks.entities import entity_metrics
 from verl_puer.benchmarks.sample import Sample
 from verl_puer.errors import InputError
+from verl_puer.metrics import PairMetrics
 
 
 @pytest.fixture
@@ -129,8 +129,7 @@ def test_easy_pairs_share_more_words_than_random_ones(synthetic):
 
 
 def test_entity_f1_counts_the_pairs_within_clusters():
-    clusters = pd.DataFrame({"id": list("abcde"), "cluster_id": [1, 1, 1, 2, 3]})
-    found = entity_metrics(clusters, pd.DataFrame({"id": list("edcba"), "entity": list("zyyxx")}))
+    found = PairMetrics.from_groups([1, 1, 1, 2, 3], list("xxyyz"))
     assert (found.correct, found.predicted, found.actual) == (1, 3, 2)
 
 

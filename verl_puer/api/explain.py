@@ -11,6 +11,7 @@ from verl_puer.data.dataset import Link
 from verl_puer.data.formats import respell
 from verl_puer.data.pairs import SIDES, Candidates, Pairs, Scores
 from verl_puer.features.contradictions import contradictions
+from verl_puer.features.sources import within_one_of
 from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import Task
 from verl_puer.report.listing import with_ids
@@ -46,57 +47,67 @@ def explain(scorer: Scorer, context: Context, task: Task, result: Result, pair: 
         own = result.scores[result.scores.isin(oriented)]
     else:
         own = scorer.score_unblocked(oriented, context, RowsInUse(task.store))
-    rivals = _rivals(link, result, pair)
+    rivals = other_pairs(link, result, pair)
     return Explanation(
-        link.left.ids[left],
-        link.right.ids[right],
+        link.left.keys[left],
+        link.right.keys[right],
         bool(result.are_matches(link, own).any()),
         compared,
         own.probability.item(),
-        _reasons(task, result, own, rivals, compared),
+        reasons(task, result, own, rivals, compared),
         _fields(scorer, task.store, left, right, own.similarity.item()),
         with_ids(link, rivals, probability=rivals.probability, match=link.oriented(rivals).isin(result.matches)),
     )
 
 
-def _rivals(link: Link, result: Result, pair: Pairs) -> Scores:
+def other_pairs(link: Link, result: Result, pair: Pairs) -> Scores:
     """Return each record's other pairs: its matches, and then the likeliest."""
     others = link.directed(result.scores[result.scores.shares_a_row_with(*link.directed(pair).ends)]).without(pair)
     others = others[np.lexsort([-others.probability, ~link.oriented(others).isin(result.matches)])]
     return Scores.concat(*(others[others.ends[side] == pair.ends[side]][:RIVALS] for side in SIDES))
 
 
-def _reasons(task: Task, result: Result, own: Scores, rivals: Scores, compared: bool) -> list[str]:
+def reasons(task: Task, result: Result, own: Scores, rivals: Scores, compared: bool) -> list[str]:
+    """Say why the one pair `own` matched or did not."""
     decision, probability, rank = result.model.decision, own.probability.item(), own.rank.item()
     above, is_match = probability >= decision.cutoff, result.are_matches(task.link, own).any()
     verdict = f"probability is {probability:.3f}, {'above' if above else 'below'} the cut-off of {decision.cutoff:.3f}."
     through_others = ["But its records match others that match each other, so they are one entity."]
-    if not compared:
-        reasons = ["It was never compared: the Blocker found nearer rows for both records."]
-        return [*reasons, f"Judged now, its {verdict}", *(through_others if is_match else [])]
+    is_required, is_forbidden = task.rules.requires(own).any(), task.rules.forbids(own).any()
     if own.isin(task.labels).any():
-        reasons = [f"You marked it as {'a match' if is_match else 'no match'}, which is never overruled."]
-        reasons.append(f"The models' own {verdict}")
+        said = [f"You marked it as {'a match' if is_match else 'no match'}, which is never overruled."]
+        said += ["That overrules one of your rules."] if (is_forbidden if is_match else is_required) else []
+        said.append(f"The models' own {verdict}")
+    elif is_required or is_forbidden:
+        said = [f"It falls under rules.{'always' if is_required else 'never'}, which overrules the models."]
+        if is_match != is_required:
+            said.append("But your answers or rules on other pairs of its records' entities decide otherwise.")
+        said.append(f"The models' own {verdict}")
+    elif not compared:
+        said = ["It was never compared: the Blocker found nearer rows for both records."]
+        return [*said, f"Judged now, its {verdict}", *(through_others if is_match else [])]
     else:
-        reasons = [f"Its {verdict}"]
+        said = [f"Its {verdict}"]
         ahead = rivals[rivals.matcher_logit > own.matcher_logit]
         if is_match and not above:
-            reasons += through_others
+            said += through_others
         elif above and not is_match and not decision.enforced:
-            reasons.append("But the other rows of its records' entities do not match each other, so they stay apart.")
+            said.append("But the other rows of its records' entities do not match each other, so they stay apart.")
         elif above and not is_match:
-            reasons.append(f"But {decision.cardinality.name} is enforced, and a rival has taken one of its records.")
+            said.append(f"But {decision.cardinality.name} is enforced, and a rival has taken one of its records.")
         elif not above and task.link.oriented(ahead).isin(result.matches).any():
-            reasons.append("A rival scores higher and is a match.")
-    reasons += [
+            said.append("A rival scores higher and is a match.")
+    if within_one_of(task.link, own, decision.duplicate_free).any():
+        said.append("Both rows are in one table, which seems duplicate-free. If it is not, set tables.with_duplicates.")
+    said += [
         f"Its records differ in their {kind}, which few matches here do. Mark one such pair as a match to allow it."
         for kind, has_it in contradictions(task.store, own).items()
         if has_it.any() and kind in decision.contradictions
     ]
-    reasons.append("The Blocker missed it." if np.isnan(rank) else f"The Blocker ranked it number {rank:.0f}.")
+    said.append("The Blocker missed it." if np.isnan(rank) else f"The Blocker ranked it number {rank:.0f}.")
     if own.before_judge.item() != probability:
-        reasons.append(f"The LLM reread it, and moved it from {own.before_judge.item():.3f}.")
-    return reasons
+        said.append(f"The LLM reread it, and moved it from {own.before_judge.item():.3f}.")
+    return said
 
 
 def _fields(scorer: Scorer, store: FeatureStore, left: int, right: int, similarity: float) -> pd.DataFrame:
@@ -121,7 +132,7 @@ def _fields(scorer: Scorer, store: FeatureStore, left: int, right: int, similari
         variants += [b | {name: value} for value in values if spans[-1]]
 
     columns = {name: [variant.get(name, "") for variant in variants] for name in link.right.columns}
-    varied = replace(link.right, name="variants", ids=[""] * len(variants), columns=columns)
+    varied = replace(link.right, name="variants", ids=[""] * len(variants), columns=columns, sources=[])
     records = RowsInUse(FeatureStore(Link(link.left.take([left]), varied, link.alignment)))
     pairs = Pairs.at([0] * len(variants), range(len(variants)))
     candidates = Candidates.unranked(pairs, np.full(len(pairs), similarity))

@@ -1,14 +1,16 @@
 """Fits a run: from its inputs to a finished run folder."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from verl_puer.api.master import finish
 from verl_puer.api.roles import build_roles
+from verl_puer.api.settings import checked_against
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.core import Config
 from verl_puer.errors import ConfigError
@@ -19,12 +21,11 @@ from verl_puer.parallel.ray import workers_of
 from verl_puer.progress import stage_progress
 from verl_puer.readers.load import load_inputs
 from verl_puer.readers.sources import Source
-from verl_puer.report.files import write_files
+from verl_puer.readers.stacking import load_stacked
 from verl_puer.roles import Roles
 from verl_puer.store.answers import labels_from_answers
-from verl_puer.store.folder import ALGORITHM, LOGS, claim, draft, publish
+from verl_puer.store.folder import ALGORITHM, LOGS, claim
 from verl_puer.store.inputs import digest, save_inputs
-from verl_puer.store.results import load_result
 from verl_puer.store.stages import Stages
 from verl_puer.training.fitting import count_stages, fit_link
 
@@ -35,15 +36,30 @@ def prepare(
     left: Source, right: Source | None, known: Source | None, config: Config, *, dry_run: bool = False
 ) -> Inputs:
     """Read the inputs, and refuse what would otherwise fail after hours of training."""
-    if right is None and config.decision.cardinality in ("one-to-many", "many-to-one"):
+    _check_job(config, one_table=right is None, known=known)
+    return _checked(load_inputs(left, right, known, config.tables), config, dry_run)
+
+
+def prepare_stacked(
+    tables: Mapping[str, Source], known: Source | None, config: Config, *, dry_run: bool = False
+) -> Inputs:
+    """The same for the tables of `resolve`."""
+    _check_job(config, one_table=True, known=known)
+    return _checked(load_stacked(tables, known, config.tables), config, dry_run)
+
+
+def _checked(inputs: Inputs, config: Config, dry_run: bool) -> Inputs:
+    check(inputs, config, dry_run=dry_run)
+    return checked_against(inputs, config)
+
+
+def _check_job(config: Config, *, one_table: bool, known: Source | None) -> None:
+    if one_table and config.decision.cardinality in ("one-to-many", "many-to-one"):
         raise ConfigError("One table has no left and right. Set decision.cardinality to one-to-one or many-to-many.")
     if known is None and (config.roles == "llm" or config.cascade.enabled or not config.workflow.pretrained):
         raise ConfigError(
             "Language models, the cascade and workflow.pretrained=false need known pairs. Give some with --known."
         )
-    inputs = load_inputs(left, right, known, config.tables)
-    check(inputs, config, dry_run=dry_run)
-    return inputs
 
 
 def check(inputs: Inputs, config: Config, *, dry_run: bool = False) -> None:
@@ -75,14 +91,11 @@ def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool, node_
             (root / LOGS).mkdir(parents=True, exist_ok=True)
             (root / LOGS / "plan.txt").write_text(f"{node_plan}\n", encoding="utf-8")
         inputs = inputs.with_answers(labels_from_answers(root, inputs))
-        announce = stack.enter_context(stage_progress(1 + count_stages(inputs.task, config), shown=progress))
+        announce = stack.enter_context(stage_progress(2 + count_stages(inputs.task, config), shown=progress))
         stages, [saved] = fit(inputs, planned, partial(build_roles, workers=workers, logs=root / LOGS), root, announce)
         inputs.task.store.clear()
-        places = {"results": [saved.relative_to(root).as_posix()], "stages": stages.done}
         # The user's own settings are written, so that a refit on another node is planned anew.
-        write_files(result := draft(root, "result"), inputs, config, load_result(saved, root), places)
-        if kept := publish(root, result):
-            logger.warning("The folder's earlier result is kept in %s.", kept)
+        finish(inputs, config, stages, saved)
 
 
 def fit(

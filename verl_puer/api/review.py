@@ -21,7 +21,7 @@ class Review:
         run, answers = self.run, read_answers(self.run.folder, self.run.inputs).labels
         labels = run.inputs.task.labels
         # The probability is left out, since it would sway the answer.
-        asked = run.questions(BATCH)[["left_id", "right_id"]]
+        asked = run.questions(BATCH).drop(columns="probability").astype(str)
         return {
             "fields": layout(run.link),
             "pairs": cards(run.link, asked.to_dict("records")),

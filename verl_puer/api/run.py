@@ -1,30 +1,40 @@
 """A finished run, reopened from its folder."""
 
+import logging
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 import pandas as pd
 
 from verl_puer.api.consent import FOR_INFERENCE, FOR_TRAINING, check_consent
 from verl_puer.api.explain import Explanation, explain
+from verl_puer.api.explain_record import RecordExplanation, explain_record
 from verl_puer.api.fit import check, produce
 from verl_puer.api.migration import retrained
-from verl_puer.api.predict import predict
+from verl_puer.api.predict import as_given, assigned_clusters, predict, with_new_cells
 from verl_puer.api.roles import build_roles
+from verl_puer.api.settings import rules_of
+from verl_puer.api.update import update
 from verl_puer.compact.corrector import choose_questions
 from verl_puer.config.core import Config
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import SIDE_NAMES, Labels, Matches, Origin, Pairs, Scores
+from verl_puer.entities.matches import pairs_sharing
 from verl_puer.errors import InputError
+from verl_puer.inputs import Rules
 from verl_puer.metrics import PairMetrics, blocking_quality
 from verl_puer.readers.load import read_gold, read_labelled, read_pairs
 from verl_puer.readers.new_rows import read_new_rows
 from verl_puer.readers.sources import Source
-from verl_puer.report.listing import DECIMALS, matches_of, overruled, with_ids
+from verl_puer.readers.stacking import Sources
+from verl_puer.readers.true_entities import read_entities
+from verl_puer.report.golden import Merger
+from verl_puer.report.listing import DECIMALS, clusters_of, joined, matches_of, overruled, with_given_types, with_ids
 from verl_puer.roles import Roles
 from verl_puer.scoring.context import Context, RowsInUse
 from verl_puer.scoring.model import CoTrained, Result
@@ -34,6 +44,11 @@ from verl_puer.store.folder import ALGORITHM
 from verl_puer.store.runs import StoredRun, open_run
 from verl_puer.store.stages import check_weights
 from verl_puer.training.fitting import first_pass
+
+if TYPE_CHECKING:
+    from verl_puer.rules.learned import LearnedRules
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,10 +69,12 @@ class Run(StoredRun):
         """Reopen a run.
 
         Args:
-            folder: What `match` or `dedupe` wrote, or an earlier result inside it.
+            folder: What `match`, `dedupe` or `resolve` wrote, or an earlier result inside it.
             trust: Use the programs and servers that its settings name, even if you did not make it there.
         """
-        return cls(**vars(open_run(Path(folder))), trusted=trust)
+        stored = open_run(Path(folder))
+        inputs = stored.inputs.with_rules(rules_of(stored.inputs.sides, stored.config))
+        return cls(**vars(replace(stored, inputs=inputs)), trusted=trust)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r}, matches={self.summary['counts']['matches']})"
@@ -74,7 +91,42 @@ class Run(StoredRun):
     @cached_property
     def matches(self) -> pd.DataFrame:
         """The rows of `matches.csv`: `left_id`, `right_id`, `probability` and `source`."""
-        return matches_of(self.inputs, self.result)[0]
+        return self._typed(matches_of(self.inputs, self.result)[0])
+
+    @cached_property
+    def clusters(self) -> pd.DataFrame:
+        """The rows of `clusters.csv`: `cluster_id`, `table` if there are several, and `id`."""
+        return self._typed(clusters_of(self.inputs, self.entities.ids).reset_index(drop=True))
+
+    @cached_property
+    def golden(self) -> pd.DataFrame:
+        """The rows of `golden.csv`: each cluster's `cluster_id`, and its merged record."""
+        return Merger(self.inputs, self.config.golden).merge(self.entities.ids).records
+
+    @cached_property
+    def joined(self) -> pd.DataFrame:
+        """The rows of `joined.parquet`: each match, and both its records as `left_NAME` and `right_NAME`."""
+        return self._typed(joined(self.inputs, *matches_of(self.inputs, self.result)))
+
+    def update(self, *tables: Source | Sources, overrides: Sequence[str] = (), force: bool = False) -> Self:
+        """Bring the run up to date with no training, and return it. The earlier result is kept under `earlier/`.
+
+        Args:
+            tables: Each of the run's tables as it is now, whole: one by one, as a list, or as a dict by name.
+            overrides: Settings of `rules` and `golden`, each as `key=value`.
+            force: Go on even if most rows of a table are gone.
+        """
+        given: Any = tables[0] if len(tables) == 1 and isinstance(tables[0], list | tuple | Mapping) else tables
+        update(self, self._current, self.scorer, given, overrides, force)
+        return self.load(self.folder, trust=self.trusted)
+
+    def rules(self) -> "LearnedRules":
+        """Return a few SQL conditions that reproduce the matches, and blocking keys, as in `run.rules().rules`."""
+        from verl_puer.rules.learned import learn_rules
+
+        link, matches = self.link, Pairs(*self.result.matches.ends)
+        matches = pairs_sharing(self.entities.ids) if link.within_one_table else matches
+        return learn_rules(link, self.inputs.sides, matches, self.config.seed)
 
     def predict(self, left: Source | None = None, right: Source | None = None) -> pd.DataFrame:
         """Match new rows, with no training, and return them as in `matches`.
@@ -83,8 +135,30 @@ class Run(StoredRun):
             left: Rows for the left table, or for the one table of `dedupe`. By default, the run's own.
             right: Rows for the right table. By default, the run's own.
         """
-        given = read_new_rows(left, right, self.inputs, self.config.tables)
-        return predict(self.scorer, self.context, self.inputs.task, self.result.matches, given)
+        return self.predict_with_clusters(left, right, clusters=False)[0]
+
+    def assign(self, left: Source | None = None, right: Source | None = None) -> pd.DataFrame:
+        """Return new rows as in `clusters`, with no `cluster_id` for one that matches no stored row.
+
+        The arguments are as in `predict`. The run is not changed.
+        """
+        return self.predict_with_clusters(left, right)[1]
+
+    def predict_with_clusters(
+        self, left: Source | None, right: Source | None, *, clusters: bool = True
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the results of `predict` and of `assign`, for the work of one."""
+        inputs, given = self.inputs, read_new_rows(left, right, self.inputs, self.config.tables)
+        rules = rules_of(with_new_cells(inputs, given), self.config) if self.config.has_rules else Rules()
+        matches = predict(self.scorer, self.context, inputs.task, self.result.matches, given, rules)
+        listed = as_given(matches, inputs.task, given, rules, self.result.model.decision.enforced_sides)
+        sides = [given[side].as_read if side in given else read for side, read in enumerate(inputs.sides)]
+        if not clusters:
+            return with_given_types(listed, sides), pd.DataFrame()
+        assigned = assigned_clusters(inputs, self.entities.ids, matches, given, rules)
+        return with_given_types(listed, sides), with_given_types(
+            assigned, sides[:1] * 2 if inputs.job != "match" else sides
+        )
 
     def score(self, pairs: Source) -> pd.DataFrame:
         """Return the `left_id`, `right_id`, `probability` and `match` of each given pair, blocked or not, in order.
@@ -98,33 +172,53 @@ class Run(StoredRun):
         scores, matches = result.scores[result.scores.isin(asked)], result.matches
         if len(unseen := link.distinct(asked).without(scores)):
             new = self.scorer.score_unblocked(unseen, self.context, RowsInUse(self.inputs.task.store))
-            scores, accepted = Scores.concat(scores, new), new[result.model.decision.accept(link, new, matches)]
+            allowed = new[~self.inputs.task.rules.forbids(new)]
+            scores, accepted = Scores.concat(scores, new), allowed[result.model.decision.accept(link, allowed, matches)]
             matches = matches if link.within_one_table else Matches.concat(matches, accepted.as_matches())
         known = Matches.union(matches, scores.as_matches())
         # What is left over is a row with itself.
         probability = np.nan_to_num(asked.look_up(known, overruled(known, self.inputs.task.labels)), nan=1)
         match = replace(result, matches=matches).are_matches(link, asked)
-        return with_ids(link, listed, probability=probability.round(DECIMALS), match=match.astype(int))
+        return self._typed(with_ids(link, listed, probability=probability.round(DECIMALS), match=match.astype(int)))
 
-    def explain(self, left_id: object, right_id: object) -> Explanation:
-        """Say why the pair of these ids matched or did not, as in `run.explain("00007", "S7726").fields`."""
+    @overload
+    def explain(self, left_id: object) -> RecordExplanation: ...
+
+    @overload
+    def explain(self, left_id: object, right_id: object) -> Explanation: ...
+
+    def explain(self, left_id: object, right_id: object = None) -> Explanation | RecordExplanation:
+        """Say why the pair of these ids matched or did not, as in `run.explain("00007", "S7726").fields`.
+
+        With one id, give that record's cluster and its best other candidates. An id may have its table before it, as in
+        `crm:17` or `right:17`.
+        """
+        if right_id is None:
+            return explain_record(self.inputs, self.result, self.entities, str(left_id))
         return explain(self.scorer, self.context, self.inputs.task, self.result, self._pair(left_id, right_id))
 
-    def evaluate(self, *, gold: Source | None = None, pairs: Source | None = None) -> PairMetrics:
+    def evaluate(
+        self, *, gold: Source | None = None, pairs: Source | None = None, entities: Source | None = None
+    ) -> PairMetrics:
         """Return the `precision`, `recall` and `f1` of the matches, as in `run.evaluate(gold="gold.csv").f1`.
 
         Args:
             gold: Every true match. The known and reviewed ones are left out of the measures.
             pairs: Instead, pairs with a label. One that is not among the matches counts as rejected.
+            entities: Instead, each row's `id` and `entity`, and its `table` if there are several. The pairs within the
+                clusters are then measured, known ones included, on the rows that it lists.
         """
+        if sum(source is not None for source in (gold, pairs, entities)) != 1:
+            raise InputError("Give exactly one of --gold (every true match), --pairs (labelled 1 or 0) and --entities.")
+        if entities is not None:
+            true = read_entities(entities, self.inputs, self.config.tables)
+            return PairMetrics.from_groups(self.entities.ids[true >= 0], true[true >= 0])
         found, known = self.result.matches, self.inputs.task.labels.matches
-        if gold is not None and pairs is None:
+        if gold is not None:
             actual, found = read_gold(gold, self.inputs, self.config.tables).without(known), found.without(known)
             return PairMetrics(int(found.isin(actual).sum()), len(found), len(actual))
-        if pairs is not None and gold is None:
-            labelled = read_labelled(pairs, self.inputs, self.config.tables)
-            return PairMetrics.from_flags(labelled.isin(found), labelled.is_match)
-        raise InputError("Give exactly one of --gold (every true match) and --pairs (pairs labelled 1 or 0).")
+        labelled = read_labelled(pairs, self.inputs, self.config.tables)
+        return PairMetrics.from_flags(self.result.are_matches(self.link, labelled), labelled.is_match)
 
     def blocking(self, gold: Source) -> pd.DataFrame:
         """Return the Blocker's PC, PQ and RR at each K, against `gold`, a list of true matches."""
@@ -137,7 +231,7 @@ class Run(StoredRun):
         pairs = Context.in_fitting(self.link).contested(self.result.scores)
         pairs = pairs.without(Pairs.concat(task.given, answers.skipped))
         chosen = pairs[choose_questions(task.store, pairs, answers.labels, count)]
-        return with_ids(self.link, chosen, probability=chosen.probability.round(DECIMALS))
+        return self._typed(with_ids(self.link, chosen, probability=chosen.probability.round(DECIMALS)))
 
     def answer(self, left_id: object, right_id: object, answer: str) -> None:
         """Save `yes`, `no` or `skip` for the pair of these ids. The next `refit` learns from it, and obeys it."""
@@ -147,6 +241,8 @@ class Run(StoredRun):
         if answer in ("yes", "no"):
             label = Labels.of(self.link.oriented(pair), answer == "yes", Origin.REVIEWED)
             check_consistent(Labels.union(label, read_answers(self.folder, self.inputs).labels), task)
+            if (task.rules.forbids if answer == "yes" else task.rules.requires)(label).any():
+                logger.warning("Your answer on %r with %r overrules one of your rules.", left_id, right_id)
         append_answer(self.folder, self.inputs, *pair.tuples()[0], answer)
 
     def refit(self, *, progress: bool = False) -> Self:
@@ -186,6 +282,9 @@ class Run(StoredRun):
             check_weights(folder)
         return build_roles(config)
 
+    def _typed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return with_given_types(rows, self.inputs.sides)
+
     def _check_consent(self, used: tuple[str, ...]) -> None:
         if not self.trusted:
             check_consent(self.root, self.config, used)
@@ -194,6 +293,10 @@ class Run(StoredRun):
         rows = []
         for side, table, id_ in zip(SIDE_NAMES, self.link.tables, (left_id, right_id), strict=True):
             if (row := table.row_of(str(id_))) is None:
+                if table.sources:
+                    raise InputError(
+                        f"{id_!r} is not the id of one row. Put its table before it, as in {table.keys[0]}."
+                    )
                 raise InputError(f"The id {id_!r} is not in the run's {side} table. Give the left id, then the right.")
             rows.append([row])
         if not len(pair := self.link.without_self_pairs(Pairs.at(*rows))):

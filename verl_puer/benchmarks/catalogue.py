@@ -23,7 +23,7 @@ CHECKSUMS = {
 }
 
 
-ENTITY_SETS = "fake-1000", "historical-50k", "cora"
+ENTITY_SETS = "fake-1000", "historical-50k", "cora", "music-20"
 
 
 class KnownKind(StrEnum):

@@ -1,4 +1,4 @@
-"""Benchmarks of one table, whose gold says which entity each row is."""
+"""Benchmarks whose gold says which entity each row is."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,6 @@ import pandas as pd
 from verl_puer.benchmarks.catalogue import KnownKind
 from verl_puer.benchmarks.sample import read_table
 from verl_puer.errors import InputError
-from verl_puer.metrics import PairMetrics
 
 
 def locate_entities(name: str) -> Path:
@@ -25,14 +24,3 @@ def known_pairs(folder: Path, kind: KnownKind, draw: int, pairs: int) -> pd.Data
     if not file.is_file() or len(known := read_table(file)) < pairs:
         raise InputError(f"{file} is missing, or holds fewer than {pairs} pairs. Ask for fewer draws or known pairs.")
     return known.head(pairs)
-
-
-def entity_metrics(clusters: pd.DataFrame, entities: pd.DataFrame) -> PairMetrics:
-    """Count the pairs of rows that share a cluster against those that share an entity, known pairs included."""
-    rows = clusters[["id", "cluster_id"]].merge(entities[["id", "entity"]], on="id")
-
-    def pairs_sharing(*columns: str) -> int:
-        sizes = rows.groupby(list(columns)).size()
-        return int((sizes * (sizes - 1) // 2).sum())
-
-    return PairMetrics(pairs_sharing("cluster_id", "entity"), pairs_sharing("cluster_id"), pairs_sharing("entity"))

@@ -6,20 +6,20 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from verl_puer.api.matching import dedupe, match
+from verl_puer.api.matching import dedupe, match, resolve
 from verl_puer.api.run import Run
 from verl_puer.benchmarks.catalogue import BENCHMARKS, ENTITY_SETS, Benchmark, KnownKind, find
 from verl_puer.benchmarks.download import locate
-from verl_puer.benchmarks.entities import entity_metrics, known_pairs, locate_entities
-from verl_puer.benchmarks.sample import Sample, read_table
+from verl_puer.benchmarks.entities import known_pairs, locate_entities
+from verl_puer.benchmarks.sample import Sample
 from verl_puer.config.load import load_config
 from verl_puer.metrics import PairMetrics, calibration_error
 from verl_puer.processes import in_own_process
 from verl_puer.readers.load import read_gold
-from verl_puer.store.folder import CLUSTERS
 
 PLAUSIBLE = 0.1  # calibration is measured on pairs above this probability
 
@@ -80,9 +80,14 @@ def _link(name: str, folder: Path, draw: int, trial: Trial) -> dict[str, float]:
 def _deduplicate(name: str, folder: Path, draw: int, trial: Trial) -> dict[str, float]:
     known = known_pairs(folder, trial.known, draw, trial.pairs)
     with tempfile.TemporaryDirectory(prefix="puer-") as out:
-        run = dedupe(folder / "table.csv", known=known, out=out, config=trial.config, overrides=trial.overrides)
+        job = (
+            partial(resolve, sources)
+            if (sources := sorted(folder.glob("source*.csv")))
+            else partial(dedupe, folder / "table.csv")
+        )
+        run = job(known=known, out=out, config=trial.config, overrides=trial.overrides)
         cost = _cost_so_far()
-        truth = entity_metrics(read_table(run.folder / CLUSTERS), read_table(folder / "entities.csv"))
+        truth = run.evaluate(entities=folder / "entities.csv")
         return {"entity F1": 100 * truth.f1} | _honesty(run, truth) | cost
 
 

@@ -116,15 +116,16 @@ class FusedBlocker:
         similarity = self._similarity(state, store, pairs, cosines)
         return link.best_ranked(self._rank(pairs, similarity, kept, state.rival_penalty))
 
-    def nearest(self, model: Path, store: FeatureStore, side: int) -> Candidates:
+    def nearest(self, model: Path, store: FeatureStore, side: int, rows: Rows | None = None) -> Candidates:
         state, cosines = self.load(model), None
-        pairs = self._sparse(store, state).nearest(side, None, SURPLUS * state.neighbors)
+        pairs = self._sparse(store, state).nearest(side, rows, SURPLUS * state.neighbors)
         if self.config.encoder:
             forward, back = (state.neighbors, 0) if side == LEFT else (0, state.neighbors)
             pairs, cosines = dense.search(model / ENCODER, store.link, pairs, forward, back)
         found = Candidates.unranked(pairs, self._similarity(state, store, pairs, cosines))
+        found = found if rows is None else found[np.isin(found.ends[side], rows)]
         order, places = by_merit(found.ends[side], found.similarity)
-        return found[order[places < state.neighbors]]
+        return replace(found[order], rank=(places + 1).astype(float))[places < state.neighbors]
 
     def predict(self, model: Path, store: FeatureStore, pairs: Pairs) -> Floats:
         cosines = dense.similarity(model / ENCODER, store.link, pairs) if self.config.encoder and len(pairs) else None

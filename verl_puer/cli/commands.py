@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import json
+import os
 import sys
 import threading
 import webbrowser
@@ -17,16 +18,21 @@ from verl_puer.cli.output import check_output, write_output
 from verl_puer.errors import InputError
 
 app = typer.Typer(
-    help="Find every matching pair of two tables, or the duplicates in one, from a few known matches or none.",
+    help="Find the rows of your tables that describe the same thing, from a few known matches or none.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by `puer match` or `puer dedupe`.")]
+RunFolder = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A folder written by `puer match`, `dedupe` or `resolve`.")
+]
 Known = Annotated[Path | None, typer.Option(help="Pairs known to match, if you have any: two ids on each line.")]
 NewRun = Annotated[Path, typer.Option(help="The run folder. The same command continues where it stopped.")]
 Settings = Annotated[list[str] | None, typer.Argument(help="Settings, as key=value.")]
+TablesAndSettings = Annotated[
+    list[str], typer.Argument(metavar="TABLE... [key=value]...", help="Tables, and settings.")
+]
 Preset = Annotated[str, typer.Option(help="A YAML file, or compact, thorough, llm, paper or tiny.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the stages and what they need.")]
 NodeOption = Annotated[
@@ -51,6 +57,7 @@ def match(
     node: NodeOption = None,
 ) -> None:
     """Find the rows of two tables that describe the same thing, and write them to RUN/matches.csv."""
+    _check_no_table_among(settings)
     check_node(node, dry_run)
     if dry_run:
         return _print_dry_run(left, right, known, out, config, settings, node)
@@ -69,6 +76,7 @@ def dedupe(
     node: NodeOption = None,
 ) -> None:
     """Find the duplicates within one table, and write each row's entity to RUN/clusters.csv."""
+    _check_no_table_among(settings)
     check_node(node, dry_run)
     if dry_run:
         return _print_dry_run(table, None, known, out, config, settings, node)
@@ -77,19 +85,68 @@ def dedupe(
 
 
 @app.command()
+def resolve(
+    arguments: TablesAndSettings,
+    out: NewRun,
+    known: Annotated[
+        Path | None, typer.Option(help="Pairs known to match: left_table,left_id,right_table,right_id.")
+    ] = None,
+    name: Annotated[
+        list[str] | None, typer.Option(help="Each table's name, in order. Default: its file's stem.")
+    ] = None,
+    config: Preset = "compact",
+) -> None:
+    """Find the entities of any number of tables, and write one merged record for each to RUN/golden.csv."""
+    from verl_puer.readers.stacking import by_name
+
+    tables, settings = _tables_and_settings(arguments)
+    run = verl_puer.resolve(
+        by_name(tables, name or ()), known, out=out, config=config, overrides=settings, progress=True
+    )
+    printing.summary(run.summary, out)
+
+
+@app.command()
+def update(
+    folder: RunFolder,
+    arguments: TablesAndSettings,
+    force: Annotated[bool, typer.Option("--force", help="Go on even if most rows of a table are gone.")] = False,
+    trust: Trust = False,
+) -> None:
+    """Bring a run up to date with its tables as they are now. Cluster ids last, and nothing is trained."""
+    tables, settings = _tables_and_settings(arguments)
+    run = verl_puer.load(folder, trust=trust).update(tables, overrides=settings, force=force)
+    printing.summary(run.summary, folder)
+
+
+@app.command()
+def rules(folder: RunFolder) -> None:
+    """Print a few SQL conditions that reproduce a run's matches, and blocking keys."""
+    printing.learned_rules(verl_puer.load(folder).rules())
+
+
+@app.command()
 def predict(
     folder: RunFolder,
     out: OutFile,
     left: Annotated[Path | None, typer.Option(help="New left rows. Default: the run's left table.")] = None,
     right: Annotated[Path | None, typer.Option(help="New right rows. Default: the run's right table.")] = None,
+    clusters: Annotated[Path | None, typer.Option(help="Also write each given row's cluster id to this file.")] = None,
     force: Force = False,
     trust: Trust = False,
 ) -> None:
     """Match new rows with a finished run's models, with no training."""
     check_output(out, "predict", force=force)
-    matches = verl_puer.load(folder, trust=trust).predict(left, right)
+    if clusters:
+        if clusters.resolve() == out.resolve():
+            raise InputError("--out and --clusters name the same file. Give each its own.")
+        check_output(clusters, "predict", force=force)
+    matches, assigned = verl_puer.load(folder, trust=trust).predict_with_clusters(left, right, clusters=bool(clusters))
     write_output(matches, out, "predict", force=force)
     print(f"Found {len(matches):,} matches. Wrote {out}.")
+    if clusters:
+        write_output(assigned, clusters, "predict", force=force)
+        print(f"{assigned['cluster_id'].count():,} of {len(assigned):,} rows belong to a cluster. Wrote {clusters}.")
 
 
 @app.command()
@@ -109,9 +166,17 @@ def score(
 
 # An id may start with a hyphen.
 @app.command(context_settings={"ignore_unknown_options": True})
-def explain(folder: RunFolder, left_id: str, right_id: str, trust: Trust = False) -> None:
-    """Say why a pair matched or did not: each field's contribution, and the pair's rivals."""
-    printing.explanation(verl_puer.load(folder, trust=trust).explain(left_id, right_id))
+def explain(
+    folder: RunFolder,
+    left_id: Annotated[str, typer.Argument(metavar="ID")],
+    right_id: Annotated[str | None, typer.Argument(metavar="[OTHER_ID]")] = None,
+    trust: Trust = False,
+) -> None:
+    """Say what became of one record, or why a pair matched or did not. An id may follow its table, as in crm:17."""
+    run = verl_puer.load(folder, trust=trust)
+    if right_id is None:
+        return printing.record(run.explain(left_id))
+    printing.explanation(run.explain(left_id, right_id))
 
 
 @app.command()
@@ -140,11 +205,12 @@ def evaluate(
     folder: RunFolder,
     gold: Annotated[Path | None, typer.Option(help="Every true match. The known pairs are left out.")] = None,
     pairs: Annotated[Path | None, typer.Option(help="Pairs with a third column of 1 and 0.")] = None,
+    entities: Annotated[Path | None, typer.Option(help="Each row's entity, as table,id,entity or id,entity.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the measures as JSON.")] = False,
 ) -> None:
     """Measure a run's precision, recall and F1, in percent."""
     run = verl_puer.load(folder)
-    scores = run.evaluate(gold=gold, pairs=pairs)
+    scores = run.evaluate(gold=gold, pairs=pairs, entities=entities)
     if as_json:
         print(json.dumps(dict(zip(("precision", "recall", "f1"), printing.percent(scores), strict=True))))
         return
@@ -184,6 +250,20 @@ def doctor() -> None:
     for check in checks:
         print(f"{'ok  ' if check.ok else 'FAIL'}  {check.name}: {check.detail}")
     raise typer.Exit(0 if all(check.ok for check in checks) else 1)
+
+
+def _tables_and_settings(arguments: list[str]) -> tuple[list[str], list[str]]:
+    # A file's own name may hold an equals sign, as in month=3/people.csv. Unlike Path, os.path takes a long rule too.
+    is_table = ["=" not in word or os.path.isfile(word) for word in arguments]  # noqa: PTH113
+    tables, settings = (
+        [word for word, own in zip(arguments, is_table, strict=True) if own == kind] for kind in (True, False)
+    )
+    return tables, settings
+
+
+def _check_no_table_among(settings: list[str] | None) -> None:
+    if extra := [word for word in settings or [] if "=" not in word and Path(word).is_file()]:
+        raise InputError(f"{extra[0]} is one table too many for this command. `puer resolve` takes any number.")
 
 
 def check_node(node: str | None, dry_run: bool) -> None:

@@ -17,7 +17,7 @@ def check_output(out: Path, command: str, *, force: bool) -> None:
     if out.exists() and not force and not has_receipt(command, out, out.read_bytes()):
         raise InputError(
             f"{out} exists, and is not an unchanged output of `puer {command}`. "
-            "Choose another --out, or add --force to replace it."
+            "Choose another file, or add --force to replace it."
         )
 
 

@@ -5,15 +5,17 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from verl_puer.report.wording import cascade, decisions, grpo_gains
+from verl_puer.report.wording import cascade, decisions, grpo_gains, key_in, named_pairs, rules
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from verl_puer.api.explain import Explanation
+    from verl_puer.api.explain_record import RecordExplanation
     from verl_puer.metrics import PairMetrics
+    from verl_puer.rules.learned import LearnedRules
 
-SHOWN_CHARACTERS = 110
+SHOWN_CHARACTERS, SHOWN_MEMBERS = 110, 20
 RECALL_BASES = {
     "known pairs": "by the known pairs, which look typical",
     "probabilities": "by the probabilities alone. To measure it, give the matches of 50 random rows as --known",
@@ -23,18 +25,23 @@ RECALL_BASES = {
 def summary(run: dict[str, Any], out: Path) -> None:
     counts, made = run["counts"], run["decisions"]
     known, blocking = counts["known_matches"], run["blocking_on_known_pairs"][-1]
-    sides = {"Rows": "left"} if run["job"] == "dedupe" else {"Left": "left", "Right": "right"}
-    lines = {
-        name: f"{counts[f'{side}_rows_matched']:,} of {counts[f'{side}_rows']:,} rows matched"
+    sides = {"Left": "left", "Right": "right"} if run["job"] == "match" else {"Rows": "left"}
+    first = [
+        (name, f"{counts[f'{side}_rows_matched']:,} of {counts[f'{side}_rows']:,} rows matched")
         for name, side in sides.items()
-    }
-    lines["Clusters"] = f"{counts['clusters']:,}"
-    lines |= {name: text for name, text, _ in decisions(run)}
+    ]
+    first += [("Clusters", f"{counts['clusters']:,}")] if run["job"] == "match" else []
+    if "update" in run:
+        first.append(("Update", ", ".join(f"{count:,} {kind}" for kind, count in run["update"].items()) + " rows"))
+    if run["changes"] is not None:
+        changed = ", ".join(f"{count:,} {kind}" for kind, count in run["changes"].items())
+        first.append(("Cluster ids", f"{changed}, as changes.csv lists" if changed else "all as they were"))
+    first += [(name, text) for name, text, _ in decisions(run)]
     of_known = (
         f"; {round(blocking['PC'] * known)} of {known} known pairs are in their record's top {blocking['K']}, "
         f"and {counts['known_matches_found_unaided']} are found unaided"
     )
-    lines |= {
+    lines = {
         "Candidates": f"{counts['candidates']:,}" + (of_known if known else ""),
         "Precision": _interval(run["estimates"]["precision"], "if the probabilities are about right"),
         "Recall": _interval(run["estimates"]["recall"], RECALL_BASES[run["estimates"]["recall"]["basis"]]),
@@ -42,8 +49,9 @@ def summary(run: dict[str, Any], out: Path) -> None:
     if answers := counts["reviewed_matches"] + counts["reviewed_non_matches"]:
         lines["Reviewed"] = f"{answers:,} pairs, of which {counts['reviewed_matches']:,} match"
     if doubtful := run["suspect_known_pairs"]:
-        pairs = ", ".join(f"{pair['left_id']!r} with {pair['right_id']!r}" for pair in doubtful)
-        lines["Check"] = f"these known pairs look wrong, and were kept: {pairs}"
+        lines["Check"] = f"these known pairs look wrong, and were kept: {named_pairs(doubtful)}"
+    if run["rules"]:
+        lines["Rules"] = rules(run)
     if gains := grpo_gains(run):
         lines["GRPO"] = gains
     if made["trust"] is not None:
@@ -53,10 +61,19 @@ def summary(run: dict[str, Any], out: Path) -> None:
     lines["Time"] = f"{sum(stage['seconds'] for stage in run['stages']):,.1f} s in {len(run['stages'])} stages"
 
     predicted = counts["predicted_matches"]
+    if run["job"] != "match":
+        print(
+            f"{counts['left_rows']:,} rows are {counts['clusters']:,} clusters, "
+            f"of which {counts['clusters_of_several']:,} have several rows."
+        )
     print(f"Found {counts['matches']:,} matches: {counts['matches'] - predicted:,} known and {predicted:,} predicted.")
-    for name, text in lines.items():
+    for name, text in (*first, *lines.items()):
         print(f"  {name:<12} {printable(text)}")
-    print(f"They are in {out / 'matches.csv'}. To look them over, open {out / 'report.html'}")
+    if run["job"] == "match":
+        print(f"They are in {out / 'matches.csv'}. To look them over, open {out / 'report.html'}")
+    else:
+        print(f"Each row's cluster is in {out / 'clusters.csv'}, and the merged records in {out / 'golden.csv'}.")
+        print(f"To look them over, open {out / 'matches.xlsx'} or {out / 'report.html'}")
 
 
 def trial(stages: list[dict[str, Any]]) -> None:
@@ -71,20 +88,58 @@ def trial(stages: list[dict[str, Any]]) -> None:
 
 
 def explanation(why: "Explanation") -> None:
-    def cell(text: str) -> str:
-        return printable(text[:SHOWN_CHARACTERS]) + "…" * (len(text) > SHOWN_CHARACTERS) or "(blank)"
-
     print(f"{why.left_id!r} and {why.right_id!r} {'match' if why.match else 'do not match'}.", *why.reasons, sep="\n")
     print("\nEach field's contribution, in log-odds. Above 0 speaks for a match.")
     for field in why.fields.itertuples():
         amount = "" if math.isnan(field.contribution) else f"{field.contribution:+.1f}"
         for name, value in (field.left_column, field.left), (field.right_column, field.right):
             if name:
-                print(f"  {amount:>6}  {printable(name)}: {cell(value)}")
+                print(f"  {amount:>6}  {printable(name)}: {_cell(value)}")
                 amount = ""
     print("\nRivals, the other likeliest pairs of either record:" + " none" * why.rivals.empty)
-    for rival in why.rivals.itertuples():
-        print(f"  {rival.probability:6.3f}  {rival.left_id!r} and {rival.right_id!r}" + ", a match" * rival.match)
+    for rival in why.rivals.to_dict("records"):
+        ids = f"{key_in(rival, 'left')!r} and {key_in(rival, 'right')!r}"
+        print(f"  {rival['probability']:6.3f}  {ids}" + ", a match" * rival["match"])
+
+
+def record(why: "RecordExplanation") -> None:
+    def line(id_: str, cells: dict[str, str]) -> str:
+        return f"{id_!r}: {_cell(' | '.join(cells.values()))}"
+
+    print(line(why.id, why.record))
+    print(
+        f"It is in cluster {why.cluster_id}, " + ("alone." if why.members.empty else f"with {len(why.members):,} more:")
+    )
+    for member in why.members.head(SHOWN_MEMBERS).itertuples():
+        print(f"  {line(member.id, member.record)}")
+    print("\nIts likeliest candidates in other clusters:" + " none" * why.candidates.empty)
+    for candidate in why.candidates.itertuples():
+        print(f"  {line(candidate.id, candidate.record)}")
+        print(f"    In cluster {candidate.cluster_id}.", *candidate.reasons)
+
+
+def learned_rules(learned: "LearnedRules") -> None:
+    """The lines are SQL, with the figures as comments."""
+    if learned.rules.empty:
+        print("-- No short rule finds this run's matches.")
+    else:
+        print(
+            "-- Rules. Coverage is the share of the run's matches that one finds, and agreement the share of its pairs"
+        )
+        print(
+            "-- that the run matches. Together: agreement {:.1f}%, coverage {:.1f}%, F1 {:.1f}.".format(
+                *percent(learned.together)
+            )
+        )
+    for rule in learned.rules.itertuples():
+        print(f"{printable(rule.condition)}  -- coverage {rule.coverage:.1%}, agreement {rule.agreement:.1%}")
+    print(f"\n-- Blocking keys. Together: coverage {learned.keys_coverage:.1%}.")
+    for key in learned.keys.itertuples():
+        print(f"{printable(key.condition)}  -- covers {key.coverage:.1%} in {key.pairs:,} pairs")
+
+
+def _cell(text: str) -> str:
+    return printable(text[:SHOWN_CHARACTERS]) + "…" * (len(text) > SHOWN_CHARACTERS) or "(blank)"
 
 
 def printable(text: str) -> str:

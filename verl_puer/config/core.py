@@ -18,6 +18,7 @@ Cardinality = Annotated[str, one_of("one-to-one", "one-to-many", "many-to-one", 
 class TablesConfig:
     left_id: str | None = None  # the id columns; null finds them through the known pairs
     right_id: str | None = None
+    ids: list[str] = field(default_factory=list)  # the id columns of `resolve`: one for all tables, or one for each
     left_header: NonNegativeInt | None = None  # the lines that the headers are on, or 0 for none; null finds them
     right_header: NonNegativeInt | None = None
     encoding: str | None = None  # of the text files that are not in Unicode, such as cp1250; null detects it
@@ -25,6 +26,8 @@ class TablesConfig:
     ignore: list[str] = field(default_factory=list)  # columns of either table that are no evidence
     keep: list[str] = field(default_factory=list)  # columns to compare although they are constant or count up
     check_known: bool = True  # refuse known matches that look no more alike than random pairs
+    duplicate_free: list[str] = field(default_factory=list)  # tables of `resolve` that hold each entity once at most
+    with_duplicates: list[str] = field(default_factory=list)  # and those that do not; the rest are found out
 
     @field_validator("encoding")
     @classmethod
@@ -79,6 +82,14 @@ class DecisionConfig:
 
 
 @dataclass
+class RulesConfig:
+    """SQL conditions over a pair's rows, `l` and `r`."""
+
+    always: list[str] = field(default_factory=list)
+    never: list[str] = field(default_factory=list)
+
+
+@dataclass
 class CompactConfig:
     """Training of the compact Selector, by GRPO."""
 
@@ -124,6 +135,8 @@ class Config:
     workflow: WorkflowConfig = field(default_factory=WorkflowConfig)
     reward: RewardConfig = field(default_factory=RewardConfig)
     decision: DecisionConfig = field(default_factory=DecisionConfig)
+    rules: RulesConfig = field(default_factory=RulesConfig)
+    golden: dict[str, str] = field(default_factory=dict)  # by field, how a cluster's value is chosen
     compact: CompactConfig = field(default_factory=CompactConfig)
     cross_encoder: CrossEncoderConfig = field(default_factory=CrossEncoderConfig)
     cascade: CascadeConfig = field(default_factory=CascadeConfig)
@@ -141,6 +154,10 @@ class Config:
         """Tell whether a language model plays the role with this key in `llm`."""
         switches = {"matcher": self.workflow.matcher, "selector": self.workflow.selector}
         return self.roles == "llm" and switches.get(role, self.llm.enrichment.enabled)
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.rules.always or self.rules.never or self.tables.duplicate_free)
 
     @property
     def is_neural(self) -> bool:

@@ -27,18 +27,19 @@ def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.yaml"))
 
 
-def load_config(source: str | os.PathLike[str] = "compact", overrides: Sequence[str] = ()) -> Config:
+def load_config(source: str | os.PathLike[str] | Config = "compact", overrides: Sequence[str] = ()) -> Config:
     """Return the defaults, changed by `source` and what it extends, then by `overrides`."""
-    merged = OmegaConf.structured(Config)
-    place = str(source)
+    merged, place = OmegaConf.structured(Config), str(source)
     try:
-        for path, layer in _layers(str(source), Path()):
+        if isinstance(source, Config):
+            merged = OmegaConf.merge(merged, _with_text(asdict(source), _literal))
+        for path, layer in [] if isinstance(source, Config) else _layers(str(source), Path()):
             place = str(path)
             merged = OmegaConf.merge(merged, layer)
         for place in overrides:
             if "=" not in place:
                 raise ConfigError(f"Cannot read {place!r}: write a setting as key=value, such as blocker.neighbors=30.")
-            merged = OmegaConf.merge(merged, _override(place))
+            merged = OmegaConf.merge(merged, _override(place, merged))
         config = cast(Config, OmegaConf.to_object(merged))
     except (ConfigKeyError, ConfigAttributeError) as error:
         raise _refusal(place, _unknown(str(error.full_key))) from error
@@ -86,7 +87,7 @@ def _literal(text: str) -> str:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
-def _override(text: str) -> DictConfig:
+def _override(text: str, so_far: DictConfig) -> DictConfig:
     key, _, value = text.partition("=")
     # These are the settings that an analyst needs, so they have a short form.
     key = f"decision.{key}" if key in ("min_precision", "cardinality", "cutoff") else key
@@ -95,14 +96,29 @@ def _override(text: str) -> DictConfig:
         text = "" if value == "null" else _literal(value)
         return OmegaConf.create({"llm": {"prompts": {key.removeprefix("llm.prompts."): text}}})
     section, _, name = key.partition(".")
+    if key in ("rules.always", "rules.never"):
+        # A rule joins the others, so that none is lost unseen. Only an empty value drops them.
+        added = _conditions(value)
+        rules = dict.fromkeys([*so_far.rules[name], *added] if added else [])
+        return OmegaConf.create({section: {name: list(map(_literal, rules))}})
+    if section == "golden" and name:
+        return OmegaConf.create({section: {name: _literal(value)}})
     if section != "tables" or value == "null":
         return OmegaConf.from_dotlist([f"{key}={value}"])
     # A column's name is text, even if YAML would read `no`, `010` or `#` as something else.
-    if name not in ("align", "ignore", "keep"):
+    if name not in ("align", "ignore", "keep", "ids", "duplicate_free", "with_duplicates"):
         return OmegaConf.create({section: {name: _literal(value)}})
     listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
     names = [_literal(cell.strip()) for row in csv.reader([listed], skipinitialspace=True) for cell in row]
     return OmegaConf.create({section: {name: names}})
+
+
+def _conditions(value: str) -> list[str]:
+    """Return one condition as it is, or those of a YAML list."""
+    value = value.strip()
+    if value.startswith("["):
+        return list(map(str, yaml.safe_load(value)))
+    return [] if value in ("", "null") else [value]
 
 
 def _layers(name: str, folder: Path, seen: tuple[Path, ...] = ()) -> Iterator[tuple[Path, DictConfig]]:

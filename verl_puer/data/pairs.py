@@ -37,6 +37,7 @@ class Origin(IntEnum):
     PRETRAINED = 6  # its records are each other's best by the pretrained Matcher
     ENTITY = 7  # its records are grouped in one entity
     NEAR = 8  # it is a near candidate of a known match, in tables where a record may have many matches
+    RULE = 9  # a hard rule; never trained on
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -22,6 +22,10 @@ def plain_id(id_: str) -> str:
     return whole[0] if (whole := _WHOLE_FLOAT.match(id_)) else unescape(id_)
 
 
+def key_of(source: str, id_: str) -> str:
+    return f"{source}:{id_.strip()}"
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Records addressed by row position. Ids are kept apart from the fields, since they are never evidence."""
@@ -30,6 +34,7 @@ class Table:
     ids: list[str]
     columns: dict[str, list[str]]  # every cell is text, and a blank is ""
     formats: dict[str, str]  # by column
+    sources: list[str] = field(default_factory=list)  # in `resolve`, the name of the table that each row is from
 
     @classmethod
     def of(cls, name: str, ids: list[str], columns: dict[str, list[str]]) -> Self:
@@ -43,8 +48,13 @@ class Table:
         """Return the filled fields of one row."""
         return {name: cells[row] for name, cells in self.columns.items() if cells[row]}
 
+    @cached_property
+    def keys(self) -> list[str]:
+        """Each row's id, or in `resolve` its table and its id, as in `crm:17`."""
+        return list(map(key_of, self.sources, self.ids)) if self.sources else self.ids
+
     def row_of(self, id_: str) -> int | None:
-        """Return the row that has this id, or else the only one that has it in another spelling."""
+        """Return the row that has this key, or else the only one that has this id in any spelling."""
         row = self._rows_by_id.get(id_.strip())
         return self._rows_by_plain_id.get(plain_id(id_)) if row is None else row
 
@@ -56,15 +66,17 @@ class Table:
             return [own[row] if row < size else further[row - size] for row in rows]
 
         columns = {name: pick(cells, after.columns[name]) for name, cells in self.columns.items()}
-        return replace(self, ids=pick(self.ids, after.ids), columns=columns)
+        sources = pick(self.sources, after.sources) if self.sources else []
+        return replace(self, ids=pick(self.ids, after.ids), columns=columns, sources=sources)
 
     @cached_property
     def _rows_by_id(self) -> dict[str, int]:
-        return {id_.strip(): row for row, id_ in enumerate(self.ids)}
+        return {id_.strip(): row for row, id_ in enumerate(self.keys)}
 
     @cached_property
     def _rows_by_plain_id(self) -> dict[str, int | None]:
         rows: dict[str, int | None] = {}
-        for row, id_ in enumerate(map(plain_id, self.ids)):
+        plain = list(map(plain_id, self.ids))
+        for row, id_ in (*enumerate(plain), *enumerate(map(key_of, self.sources, plain))):
             rows[id_] = None if id_ in rows else row
         return rows

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verl_puer.data.pairs import Labels, Matches, Rows
+from verl_puer.data.pairs import Labels, Matches, Pairs, Rows
 from verl_puer.features.copies import are_copies
 from verl_puer.inputs import Inputs
 
@@ -38,17 +38,19 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
     """Return a number for each record of the dataset, which the records of one entity share.
 
     Matches are taken from the surest down. Two groups merge if most of the pairs between them are matches. A known
-    match always merges them, and a known non-match otherwise keeps them apart.
+    match always merges them, and a known non-match or a `never` rule otherwise keeps them apart.
     """
     dataset, by_link = inputs.dataset, list(zip(inputs.tasks, matches_by_link, strict=True))
     matches = Matches.concat(*(dataset.records(task.link, pairs) for task, pairs in by_link))
     labels = Labels.concat(*(dataset.records(task.link, task.labels) for task in inputs.tasks))
-    # Within one table, the matches are entities already.
-    is_certain = matches.isin(labels) | np.concatenate(
-        [np.full(len(own), task.link.within_one_table) for task, own in by_link]
+    is_certain = matches.isin(labels)
+    # Within one table, the matches are entities already. Thousands of copies cannot all be compared, and need not be.
+    needs_no_support = np.concatenate(
+        [are_copies(task.store, own) | task.rules.requires(own) | task.link.within_one_table for task, own in by_link]
     )
-    # Thousands of copies cannot all be compared, and need not be.
-    is_copy = np.concatenate([are_copies(task.store, own) for task, own in by_link])
+    forbidden = (
+        dataset.records(task.link, task.rules.forbidden_within(*task.link.entities(own))) for task, own in by_link
+    )
     linked_tables = {(dataset.place(link.left), dataset.place(link.right)) for link in dataset.links}
     linked_tables |= {(right, left) for left, right in linked_tables}
     table_of = np.repeat(np.arange(len(dataset.tables)), list(map(len, dataset.tables)))
@@ -62,7 +64,7 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
     pairs = matches.tuples()
     for a, b in (map(group_of, pair) for pair in pairs):
         a.links[b] = b.links[a] = 1
-    for a, b in (map(group_of, pair) for pair in labels[~labels.is_match].tuples()):
+    for a, b in (map(group_of, pair) for pair in Pairs.concat(labels[~labels.is_match], *forbidden).tuples()):
         a.refused.add(b)
         b.refused.add(a)
 
@@ -74,7 +76,7 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
         # A row is compared with its K nearest only, so a large group cannot have every link.
         linked_share = small.links[large] / min(crossing, neighbors * len(small.members))
         strong_singleton = len(small.members) == 1 and matches.probability[at] >= STRONG_LINK
-        supported = is_copy[at] or linked_share > 0.5 or (linked_share == 0.5 and strong_singleton)
+        supported = needs_no_support[at] or linked_share > 0.5 or (linked_share == 0.5 and strong_singleton)
         if is_certain[at] or (supported and large not in small.refused):
             large.absorb(small)
             groups.update(dict.fromkeys(small.members, large))

@@ -1,10 +1,11 @@
 """Finds one table's entities from its pairs' probabilities, by average linkage."""
 
 import heapq
+from dataclasses import dataclass
 
 import numpy as np
 
-from verl_puer.data.pairs import Floats, Pairs, Rows
+from verl_puer.data.pairs import Floats, Labels, Pairs, Rows
 from verl_puer.features.copies import later_copies
 from verl_puer.inputs import Task
 
@@ -26,7 +27,7 @@ class _Groups:
         self.links: list[dict[int, tuple[float, int]]] = [{} for _ in range(size)]
         for (a, b), chance in zip(pairs.tuples(), probability.tolist(), strict=True):
             self.links[a][b] = self.links[b][a] = chance, 1
-        self.denied: dict[int, list[int]] = {}  # for each group, rows that the user has said a member differs from
+        self.denied: dict[int, list[int]] = {}  # for each group, rows that a member is said to differ from
         for a, b in denied.tuples():
             self.denied.setdefault(a, []).append(b)
             self.denied.setdefault(b, []).append(a)
@@ -63,26 +64,32 @@ class _Groups:
         return [(stays, other) for other in moved if other != stays]
 
 
-def average_linkage(
-    task: Task, pairs: Pairs, probability: Floats, cutoff: float, neighbors: int, group_cutoff: float
-) -> Rows:
+@dataclass(frozen=True)
+class Linkage:
+    cutoff: float  # for one pair
+    group_cutoff: float  # the cut-off nears this as two groups' pairs grow many
+    neighbors: int
+
+
+def average_linkage(task: Task, pairs: Pairs, probability: Floats, linkage: Linkage, ruled: Labels) -> Rows:
     """Number the rows so that those of one entity share a number.
 
-    Known matches are merged first. Then the two groups whose pairs have the highest mean probability merge, for as long
-    as that reaches the cut-off, which nears `group_cutoff` as their pairs grow many. No such merge joins a known
-    non-match.
+    Known matches are merged first, and then the matches that are `ruled`. Then the two groups whose pairs have the
+    highest mean probability merge, for as long as that reaches the cut-off. Only a known match joins a non-match.
     """
-    labels, counts = task.labels, probability > min(NEGLIGIBLE, cutoff)
-    compared = np.minimum(np.bincount(np.r_[pairs.ends], minlength=len(task.link.left)), neighbors).tolist()
+    labels, counts = Labels.concat(task.labels, ruled), probability > min(NEGLIGIBLE, linkage.cutoff)
+    compared = np.minimum(np.bincount(np.r_[pairs.ends], minlength=len(task.link.left)), linkage.neighbors).tolist()
     copies = later_copies(task.store.left).astype(int).tolist()
     groups = _Groups(Pairs(*pairs.ends)[counts], probability[counts], labels[~labels.is_match], compared, copies)
-    for a, b in labels.matches.tuples():
-        if groups.group_of[a] != groups.group_of[b]:
-            groups.merge(int(groups.group_of[a]), int(groups.group_of[b]))
-    queue: list[tuple[float, int, int]] = []
+    known = len(task.labels.matches)
+    for at, rows in enumerate(labels.matches.tuples()):
+        a, b = groups.group_of[list(rows)].tolist()
+        if a != b and (at < known or groups.may_merge(a, b)):
+            groups.merge(a, b)
+    queue, allowance = list[tuple[float, int, int]](), linkage.cutoff - linkage.group_cutoff
 
     def offer(a: int, b: int) -> None:
-        if (chance := groups.mean(a, b)) >= group_cutoff + (cutoff - group_cutoff) / groups.links[a][b][1]:
+        if (chance := groups.mean(a, b)) >= linkage.group_cutoff + allowance / groups.links[a][b][1]:
             heapq.heappush(queue, (-chance, a, b))
 
     for a in groups.members:

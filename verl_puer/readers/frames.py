@@ -1,5 +1,6 @@
 """Sources whose cells have types: data frames and Parquet."""
 
+from dataclasses import replace
 from datetime import datetime, time
 from typing import Any
 
@@ -32,7 +33,10 @@ def read_frame(frame: pd.DataFrame, name: str) -> Sheet:
     check_size(name, len(frame.columns), len(frame))
     columns = [list(map(cell_text, _values(column))) for _, column in frame.items()]
     rows = enumerate(map(list, zip(*columns, strict=True)), 1)
-    return headed_sheet(name, [str(column) for column in frame.columns], list(rows), "row")
+    integers = tuple(
+        str(column).strip() for column, kind in frame.dtypes.items() if pd.api.types.is_integer_dtype(kind)
+    )
+    return replace(headed_sheet(name, list(map(str, frame.columns)), list(rows), "row"), integers=integers)
 
 
 def _values(column: pd.Series) -> Any:

@@ -38,7 +38,7 @@ def find_ids(
     """Return each table's id column, or ROW_NUMBER, and its ids. `chosen` are the columns that the user has named."""
     sides = [(0,), (1,)] if len(sheets) > 1 else [(0, 1)]
     columns = [_id_column(sheet, chosen[at], pairs, sides[at]) for at, sheet in enumerate(sheets)]
-    return columns, _row_ids(sheets, columns, pairs)
+    return columns, _ids_as_the_pairs_count(sheets, columns, pairs)
 
 
 def _id_column(sheet: Sheet, chosen: str | None, pairs: PairList | None, sides: tuple[int, ...]) -> str:
@@ -91,7 +91,27 @@ def _by_name_or_shape(sheet: Sheet) -> str:
     return ROW_NUMBER
 
 
-def _row_ids(sheets: list[Sheet], columns: list[str], pairs: PairList | None) -> list[list[str]]:
+def id_column_holding(sheet: Sheet, wanted: set[str]) -> str:
+    """Return the id column of a table of `resolve`: the usual one, unless another holds more of the `wanted` ids."""
+    usual = _by_name_or_shape(sheet)
+    columns = {name: {plain_id(row[at]) for row in sheet.rows[1:]} for at, name in enumerate(sheet.header)}
+    found = {name: len(cells & wanted) for name, cells in columns.items() if len(cells) == len(sheet.rows) - 1}
+    # Small numbers are in many a column, and may be meant as row numbers.
+    if usual == ROW_NUMBER and all(
+        id_.isdecimal() and int(id_) < len(sheet.rows) for name in found for id_ in columns[name] & wanted
+    ):
+        return usual
+    return max([usual, *found], key=lambda name: found.get(name, 0))
+
+
+def row_ids(sheet: Sheet, column: str, first: int = 1) -> list[str]:
+    """Return the cells of the id column or, if the rows are numbered, their numbers from `first`."""
+    if column in sheet.header:
+        return column_ids(sheet, column)
+    return [str(first + row) for row in range(len(sheet.rows) - 1)]
+
+
+def _ids_as_the_pairs_count(sheets: list[Sheet], columns: list[str], pairs: PairList | None) -> list[list[str]]:
     """Return each table's ids. People count rows from 1, from 0 or by line, so the known pairs settle which."""
     choices = [
         [column_ids(sheet, column)] if column in sheet.header else _numberings(sheet)

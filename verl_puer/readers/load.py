@@ -1,20 +1,19 @@
 """Turns the inputs of a run into its tables and labels."""
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-
-import pandas as pd
 
 from verl_puer.config.core import TablesConfig
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import SIDE_NAMES, AnyPairs, Labels, Pairs
 from verl_puer.data.table import Table
 from verl_puer.errors import ConfigError, InputError
-from verl_puer.features.store import FeatureStore, TableFeatures
+from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import AsRead, Inputs, Task
 from verl_puer.readers.alignment import align, likely_matches
+from verl_puer.readers.cells import cells_of, in_content_order
 from verl_puer.readers.columns import cleaned, why_ignored
 from verl_puer.readers.header import with_header
 from verl_puer.readers.ids import find_ids
@@ -35,7 +34,9 @@ def load_inputs(left: Source, right: Source | None, known: Source | None, config
     sources = {"table": left} if right is None else {"left table": left, "right table": right}
     lines = zip(sources.items(), (config.left_header, config.right_header), strict=False)
     sheets = [read_table(source, role, config.encoding, line) for (role, source), line in lines]
-    _check_names(sheets, config)
+    check_names(sheets, config)
+    if config.ids:
+        raise ConfigError("tables.ids is for `puer resolve`. Here, set tables.left_id and tables.right_id.")
     names = [TableNames(stem_of(source), sheet.header) for source, sheet in zip(sources.values(), sheets, strict=True)]
     listed = None if known is None else PairList.read(known, "known pairs", [names[0], names[-1]], config.encoding)
     id_columns, ids = find_ids(sheets, (config.left_id, config.right_id), listed)
@@ -57,17 +58,18 @@ def load_inputs(left: Source, right: Source | None, known: Source | None, config
         notes = [f"read the numbers in {name!r} as a spreadsheet's serial dates" for name in dated]
         _warn(sheets[side].name, notes)
         sheets[side], table = replace(sheets[side], notes=(*sheets[side].notes, *notes)), with_dates(table, dated)
-        # Rows are ordered by their content, so that neither ids nor the file's order can reach a model.
-        order = TableFeatures(table).fingerprints().argsort(kind="stable")
-        tables.append(table.take(order.tolist()))
-        as_read[table.name] = replace(read, cells=read.cells.iloc[order])
+        table, as_read[table.name] = in_content_order(table, read)
+        tables.append(table)
 
-    task = _task(Link(tables[0], tables[-1]), listed, config)
-    by_role = dict(zip(sources, sheets, strict=True))
-    if listed:
-        by_role["known pairs"] = listed.sheet.noting(listed.describe(_said(listed, labels)))
-    notes = [f"The {role}: {note}." for role, sheet in by_role.items() for note in sheet.notes]
-    return Inputs(tables, as_read, [task], notes)
+    task = labelled_task(Link(tables[0], tables[-1]), listed, config.check_known, config.align)
+    return Inputs(tables, as_read, [task], notes_on(dict(zip(sources, sheets, strict=True)), listed, task.link))
+
+
+def notes_on(sheets: dict[str, Sheet], listed: PairList | None = None, link: Link | None = None) -> list[str]:
+    """Return what the user should know of how these sheets, and the known pairs of `link`, were read."""
+    if listed and link:
+        sheets = sheets | {"known pairs": listed.sheet.noting(listed.describe(_said(listed, listed.labelled(link))))}
+    return [f"The {role}: {note}." for role, sheet in sheets.items() for note in sheet.notes]
 
 
 def read_table(
@@ -101,7 +103,7 @@ def read_gold(source: Source, inputs: Inputs, config: TablesConfig) -> Pairs:
 
 def _pair_list(source: Source, name: str, inputs: Inputs, config: TablesConfig) -> PairList:
     as_read = [inputs.as_read[table.name] for table in inputs.task.link.tables]
-    names = [TableNames(read.stem, list(read.cells.columns)) for read in as_read]
+    names = [TableNames(read.stem, list(read.cells.columns), [own.name for own in read.layouts]) for read in as_read]
     return PairList.read(source, name, names, config.encoding).settled(inputs.task.link)
 
 
@@ -111,11 +113,12 @@ def _said(listed: PairList, pairs: AnyPairs) -> AnyPairs:
     return pairs
 
 
-def _task(link: Link, listed: PairList | None, config: TablesConfig) -> Task:
+def labelled_task(link: Link, listed: PairList | None, checks: bool, named: Sequence[str] | None) -> Task:
+    """Return the link with its known pairs, and with its columns aligned as `named` or as found."""
     store, given = FeatureStore(link), distinct_labels(link, listed) if listed else Labels.empty()
-    if listed and config.check_known:
+    if listed and checks:
         check_likeness(store, listed)
-    aligned = replace(link, alignment=align(store, given.matches, config.align))
+    aligned = replace(link, alignment=align(store, given.matches, named))
     return Task(FeatureStore(aligned, store.sides), given)
 
 
@@ -124,7 +127,7 @@ def _warn(name: str, notes: Iterable[str]) -> None:
         logger.warning("%s: %s.", name, note)
 
 
-def _check_names(sheets: list[Sheet], config: TablesConfig) -> None:
+def check_names(sheets: list[Sheet], config: TablesConfig) -> None:
     names = dict.fromkeys(name for sheet in sheets for name in sheet.header)
     for setting, listed in ("ignore", config.ignore), ("keep", config.keep):
         if unknown := [name for name in listed if name not in names]:
@@ -134,7 +137,7 @@ def _check_names(sheets: list[Sheet], config: TablesConfig) -> None:
 def _table(
     name: str, sheet: Sheet, stem: str, id_name: str, ids: list[str], config: TablesConfig
 ) -> tuple[Table, AsRead]:
-    original = pd.DataFrame(sheet.rows[1:], columns=sheet.header, dtype=object)
+    original = cells_of(sheet, id_name, ids)
     columns = {name: cleaned(original[name].tolist()) for name in original.columns if name != id_name}
     ignored = {name: why for name, cells in columns.items() if (why := why_ignored(name, cells, config))}
     if len(ignored) == len(columns):
@@ -143,6 +146,4 @@ def _table(
             f"{sheet.name} has nothing to compare beside its ids.{causes} Add a column that tells rows apart."
         )
     table = Table.of(name, ids, {column: cells for column, cells in columns.items() if column not in ignored})
-    if id_name not in original:
-        original.insert(0, id_name, ids)
-    return table, AsRead(stem, id_name, ignored, original)
+    return table, AsRead(stem, id_name, ignored, original, integer_ids=sheet.holds_integers(id_name))

@@ -1,5 +1,6 @@
 """Rows that arrive after a run, read the way its own table was."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Self
@@ -7,32 +8,33 @@ from typing import Self
 import numpy as np
 
 from verl_puer.config.core import TablesConfig
-from verl_puer.data.formats import DATES, NUMBERS, detect, respell
 from verl_puer.data.pairs import SIDE_NAMES, Rows
 from verl_puer.data.table import Table
 from verl_puer.errors import InputError
 from verl_puer.features.store import TableFeatures
-from verl_puer.inputs import Inputs
-from verl_puer.readers.columns import cleaned
-from verl_puer.readers.ids import ROW_NUMBER, column_ids
+from verl_puer.inputs import AsRead, Inputs, Layout, distinct_names
+from verl_puer.readers.cells import as_table
+from verl_puer.readers.ids import ROW_NUMBER
 from verl_puer.readers.load import read_table
-from verl_puer.readers.serial_dates import as_dates, as_days
+from verl_puer.readers.rereading import read_like
 from verl_puer.readers.sheet import Sheet
-from verl_puer.readers.sources import Source
+from verl_puer.readers.sources import Source, stem_of
 
 
 @dataclass(frozen=True)
 class NewRows:
     table: Table  # every given row
+    as_read: AsRead
     places: Rows  # each row's position in the stored table, or past its end if the row is new
     new: Table  # the new rows alone
     replaced: Rows  # stored rows whose id has come back with other cells
 
     @classmethod
-    def read(cls, sheet: Sheet, stored: TableFeatures, id_column: str, *, same_id_needed: bool) -> Self:
+    def read(cls, sheet: Sheet, stored: TableFeatures, own: AsRead, *, same_id_needed: bool) -> Self:
         """A row with a stored row's cells is that row. In a deduplication it needs the id too, or it is a duplicate."""
-        table = _like(sheet, stored, id_column)
-        given, namesakes = TableFeatures(table), list(map(stored.table.row_of, table.ids))
+        read = read_like([sheet], stored.table, own)
+        table = as_table(f"new {stored.table.name}", read, stored.table.formats)
+        given, namesakes = TableFeatures(table), list(map(stored.table.row_of, table.keys))
         columns = [(given.text(name), stored.text(name)) for name in table.columns]
         order = stored.cache.get_or_compute("by fingerprint", lambda: stored.fingerprints().argsort(kind="stable"))
         starts, ends = (
@@ -49,9 +51,9 @@ class NewRows:
         places = np.array([place(row) for row in range(len(table))], np.int64)
         fresh = np.flatnonzero(places < 0)
         places[fresh] = len(stored.table) + np.arange(len(fresh))
-        numbered = id_column == ROW_NUMBER and ROW_NUMBER not in sheet.header
+        numbered = ROW_NUMBER in own.id_columns and ROW_NUMBER not in sheet.header
         replaced = np.array([row for row in namesakes if row is not None and not numbered], np.int64)
-        return cls(table, places, table.take(fresh.tolist()), np.setdiff1d(replaced, places))
+        return cls(table, read, places, table.take(fresh.tolist()), np.setdiff1d(replaced, places))
 
 
 def read_new_rows(
@@ -67,32 +69,18 @@ def read_new_rows(
     given = {}
     for side, source in enumerate(sources.values()) if one_table else sources.items():
         stored = store.sides[side]
-        sheet = read_table(source, f"new {SIDE_NAMES[side]} rows", config.encoding, expected=stored.all_columns)
-        given[side] = NewRows.read(sheet, stored, inputs.as_read[stored.table.name].id_column, same_id_needed=one_table)
+        own = inputs.as_read[stored.table.name]
+        columns = [column for layout in own.layouts for column in layout.fields] or stored.all_columns
+        sheet = read_table(source, f"new {SIDE_NAMES[side]} rows", config.encoding, expected=columns)
+        if own.layouts:
+            own = replace(own, layouts=[_layout_of(sheet, stem_of(source), own.layouts)])
+        given[side] = NewRows.read(sheet, stored, own, same_id_needed=one_table)
     return given
 
 
-def _like(sheet: Sheet, features: TableFeatures, id_column: str) -> Table:
-    header, stored = sheet.header, features.table
-    by_case = {name.casefold(): name for name in header}
-
-    def find(name: str) -> str:
-        if (found := name if name in header else by_case.get(name.casefold())) is None:
-            raise InputError(
-                f"{sheet.name} has no column {name!r}, which the run's table had. "
-                f"Add it, or rename one of these: {', '.join(header)}."
-            )
-        return found
-
-    if id_column == ROW_NUMBER and ROW_NUMBER not in header:
-        first = features.cache.get_or_compute("first number", lambda: min(map(int, stored.ids)))
-        ids = [str(first + row) for row in range(len(sheet.rows) - 1)]
-    else:
-        ids = column_ids(sheet, find(id_column))
-    columns = {}
-    for name in stored.columns:
-        at, usual = header.index(find(name)), stored.formats[name]
-        cells = cleaned([row[at] for row in sheet.rows[1:]])
-        cells = as_dates(cells) if usual in DATES else as_days(cells) if usual in NUMBERS else cells
-        columns[name] = respell(cells, detect(cells, usual), usual)
-    return replace(stored, name=f"new {stored.name}", ids=ids, columns=columns)
+def _layout_of(sheet: Sheet, stem: str, layouts: Sequence[Layout]) -> Layout:
+    """New rows of `resolve` are of the table that their file is named for, or else of a new one with like columns."""
+    header = {name.casefold() for name in sheet.header}
+    nearest = min(layouts, key=lambda layout: len({name.casefold() for name in layout.fields} ^ header))
+    name = distinct_names([*(layout.name for layout in layouts), "new"])[-1]
+    return next((layout for layout in layouts if layout.name == stem), replace(nearest, name=name))

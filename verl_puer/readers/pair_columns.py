@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from verl_puer.data.table import key_of, plain_id
 from verl_puer.readers.columns import counts_up, name_words
 from verl_puer.readers.pair_labels import MAX_VERDICTS, is_index_name, is_label_name, label_of
 from verl_puer.readers.sheet import Sheet
@@ -12,6 +13,7 @@ SIDE_WORDS = {"left": 0, "ltable": 0, "lhs": 0, "right": 1, "rtable": 1, "rhs": 
 # These tell the sides apart only if two names differ in nothing else, as `id_l` and `id_r` do.
 SIDE_MARKS = [("l", "r"), ("a", "b"), ("x", "y"), ("1", "2"), ("source", "target")]
 ID_WORDS = {"id", "key", "ref", "sku", "code", "no", "number", "row", "index", "uid", "uuid"}
+KEY_COLUMNS = "left_table", "left_id", "right_table", "right_id"
 COUNTER_NAMES = {"id", "n", "no", "nr", "number"}
 
 _WORDS_OR_SCORE = re.compile(r" |^\d*[.,]\d*[1-9]|^\D+$")
@@ -23,6 +25,26 @@ class TableNames:
 
     stem: str
     columns: Sequence[str]
+    sources: Sequence[str] = ()  # the names of the tables of `resolve`
+
+
+def with_keys(sheet: Sheet, sources: Sequence[str]) -> Sheet:
+    """Where a file of pairs gives each id's table, make the two one key, as in `crm:17`."""
+    header = ["_".join(name_words(name)) for name in sheet.rows[0]]
+    if is_named := set(KEY_COLUMNS) <= set(header):
+        places = list(map(header.index, KEY_COLUMNS))
+    elif len(header) >= len(KEY_COLUMNS) and all(sheet.rows[-1][at].strip() in sources for at in (0, 2)):
+        places = [0, 1, 2, 3]
+    else:
+        return sheet
+    rest, rows = [at for at in range(len(header)) if at not in places], []
+    for row in sheet.rows:
+        left_table, left_id, right_table, right_id = (row[at].strip() for at in places)
+        keys = key_of(left_table, plain_id(left_id)), key_of(right_table, plain_id(right_id))
+        rows.append([*keys, *(row[at] for at in rest)])
+    if headed := is_named or sheet.rows[0][0].strip() not in sources:
+        rows[0][:2] = "left_id", "right_id"
+    return replace(sheet, rows=rows, headed=headed)
 
 
 def id_columns(sheet: Sheet, tables: Sequence[TableNames], *, named: bool) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from verl_puer.data.pairs import SIDE_NAMES, Labels, Origin, Pairs
 from verl_puer.data.table import plain_id
 from verl_puer.errors import InputError
 from verl_puer.readers.header import is_numbered, without_title
-from verl_puer.readers.pair_columns import TableNames, describes_a_record, id_columns
+from verl_puer.readers.pair_columns import TableNames, describes_a_record, id_columns, with_keys
 from verl_puer.readers.pair_labels import ExtraColumn, label_column, label_of
 from verl_puer.readers.shapes import SAMPLE_ROWS, shape
 from verl_puer.readers.sheet import Sheet
@@ -34,6 +34,7 @@ class PairList:
     @classmethod
     def read(cls, source: Source, name: str, tables: Sequence[TableNames], encoding: str | None = None) -> Self:
         sheet = without_title(read_sheet(source, name, encoding))
+        sheet = with_keys(sheet, tables[0].sources) if tables[0].sources else sheet
         first = sheet.rows[0]
         if len(first) < 2:
             raise InputError(f"{sheet.name} has one column. It needs two: the left id, then the right id.")
@@ -138,6 +139,11 @@ class PairList:
             fix = "The two columns look swapped: the left id comes first."
         elif id_ and (padded := [own for own in link.tables[side].ids if plain_id(own).lstrip("0") == unpadded]):
             fix = f"It has {padded[0]!r}, so leading zeros were lost. Save the ids as text."
+        if link.left.sources:
+            return InputError(
+                f"{self.sheet.name}, {self.sheet.place(at)}: {id_!r} is not the id of one row. Write each pair as "
+                f"left_table,left_id,right_table,right_id. The tables are {', '.join(self.tables[0].sources)}."
+            )
         table = "the table" if link.within_one_table else f"the {SIDE_NAMES[side]} table"
         return InputError(f"{self.sheet.name}, {self.sheet.place(at)}: the id {id_!r} is not in {table}. {fix}")
 

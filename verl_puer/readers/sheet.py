@@ -26,6 +26,7 @@ class Sheet:
     delimiter: str | None = None  # of a text file
     skipped: tuple[int, ...] = ()  # the numbers of rows that were no records
     notes: tuple[str, ...] = ()  # what the user should know of how it was read
+    integers: tuple[str, ...] = ()  # the columns that a data frame held as integers
 
     @property
     def header(self) -> list[str]:
@@ -35,6 +36,9 @@ class Sheet:
             name if name and name not in names[:at] else f"{name or 'column'} ({at + 1})"
             for at, name in enumerate(names)
         ]
+
+    def holds_integers(self, column: str) -> bool:
+        return column in self.integers
 
     def place(self, row: int) -> str:
         """Say where a row is, for a message."""

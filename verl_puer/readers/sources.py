@@ -94,8 +94,11 @@ def _read_parquet(data: bytes, path: str) -> Sheet:
 
 
 def _with_exact_types(table: pa.Table) -> dict[str, pd.Series]:
-    """Polars' own Arrow types are newer than pandas can hold, so only floats keep theirs."""
-    return {
-        name: column.to_pandas() if pa.types.is_floating(column.type) else pd.Series(column.to_pylist(), dtype=object)
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    }
+    """Polars' own Arrow types are newer than pandas can hold, so only numbers keep theirs."""
+
+    def series(column: pa.ChunkedArray) -> pd.Series:
+        if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
+            return column.to_pandas()
+        return pd.Series(column.to_pylist(), dtype=object)
+
+    return dict(zip(table.column_names, map(series, table.columns), strict=True))

@@ -1,22 +1,28 @@
 """Pairs as users see them: by their ids, in a DataFrame."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import Flags, Floats, Labels, Matches, Pairs, Rows, Scores
-from verl_puer.inputs import Inputs
+from verl_puer.data.pairs import SIDE_NAMES, Flags, Floats, Labels, Matches, Pairs, Rows, Scores
+from verl_puer.inputs import ID, TABLE, AsRead, Inputs, Rules, distinct_names
 from verl_puer.scoring.model import Result
 
 DECIMALS = 4
 
 
 def with_ids(link: Link, pairs: Pairs, **columns: Floats | Flags | Rows | list[str]) -> pd.DataFrame:
-    """Return the pairs' `left_id` and `right_id`, and these further columns."""
-    left, right = (
-        [table.ids[row] for row in rows.tolist()] for table, rows in zip(link.tables, pairs.ends, strict=True)
-    )
-    return pd.DataFrame({"left_id": left, "right_id": right, **columns})
+    """Return the pairs' `left_id` and `right_id`, in `resolve` each after its table, and these further columns."""
+    ids = {
+        f"{side}_{name}": [cells[row] for row in rows.tolist()]
+        for side, table, rows in zip(SIDE_NAMES, link.tables, pairs.ends, strict=True)
+        for name, cells in ((TABLE, table.sources), (ID, table.ids))
+        if cells or name == ID
+    }
+    return pd.DataFrame(ids | columns)
 
 
 def overruled(scores: Scores | Matches, labels: Labels) -> Floats:
@@ -24,11 +30,17 @@ def overruled(scores: Scores | Matches, labels: Labels) -> Floats:
     return np.where(scores.isin(labels), scores.isin(labels.matches), scores.probability)
 
 
-def list_matches(link: Link, pairs: Pairs, probability: Floats, is_known: Flags) -> pd.DataFrame:
+def sources_of(pairs: Pairs, labels: Labels, rules: Rules) -> NDArray[np.str_]:
+    """Say what made each pair a match."""
+    return np.select([pairs.isin(labels), rules.requires(pairs)], ["known", "rule"], "predicted")
+
+
+def list_matches(link: Link, pairs: Pairs, probability: Floats, source: NDArray[np.str_]) -> pd.DataFrame:
     """Return the rows of `matches.csv`, the known ones and then the likeliest, indexed by their places in `pairs`."""
-    source = np.where(is_known, "known", "predicted").tolist()
-    rows = with_ids(link, pairs, probability=probability.round(DECIMALS), source=source)
-    return rows.sort_values(["source", "probability", "left_id", "right_id"], ascending=[True, False, True, True])
+    rows = with_ids(link, pairs, probability=probability.round(DECIMALS), source=source.tolist())
+    order = ["is_known", "probability", *rows.columns[:-2]]
+    rows = rows.assign(is_known=source == "known").sort_values(order, ascending=[at > 1 for at in range(len(order))])
+    return rows.drop(columns="is_known")
 
 
 def matches_of(inputs: Inputs, result: Result) -> tuple[pd.DataFrame, Pairs]:
@@ -40,5 +52,41 @@ def matches_of(inputs: Inputs, result: Result) -> tuple[pd.DataFrame, Pairs]:
         place = inputs.as_read[link.left.name].cells.index.to_numpy()
         in_order = place[pairs.left] < place[pairs.right]
         pairs = Pairs(np.where(in_order, pairs.left, pairs.right), np.where(in_order, pairs.right, pairs.left))
-    rows = list_matches(link, pairs, overruled(matches, labels), matches.isin(labels))
+    rows = list_matches(link, pairs, overruled(matches, labels), sources_of(matches, labels, inputs.task.rules))
     return rows.reset_index(drop=True), pairs[rows.index.to_numpy()]
+
+
+def clusters_of(inputs: Inputs, ids: Rows) -> pd.DataFrame:
+    """Return the rows of `clusters.csv`, indexed by their records."""
+    rows = pd.concat(
+        (pd.DataFrame({TABLE: table.sources or table.name, ID: table.ids}) for table in inputs.tables),
+        ignore_index=True,
+    )
+    rows.insert(0, "cluster_id", ids)
+    rows = rows.iloc[inputs.file_order].sort_values("cluster_id", kind="stable")
+    return rows.drop(columns=TABLE) if inputs.job == "dedupe" else rows
+
+
+def joined(inputs: Inputs, matches: pd.DataFrame, pairs: Pairs) -> pd.DataFrame:
+    """Return the rows of `matches.csv`, each with the cells of both its records."""
+    records = [
+        read.cells.drop(columns=[TABLE, ID] if read.layouts else read.id_column).iloc[rows].add_prefix(f"{side}_")
+        for side, read, rows in zip(SIDE_NAMES, inputs.sides, pairs.ends, strict=True)
+    ]
+    together = pd.concat([part.reset_index(drop=True) for part in (matches, *records)], axis=1)
+    return together.set_axis(distinct_names(list(together.columns)), axis=1)
+
+
+def with_given_types(rows: pd.DataFrame, sides: Sequence[AsRead]) -> pd.DataFrame:
+    """Make the ids integers where they were given as such."""
+    left, right = (read.integer_ids for read in sides)
+    is_integer = {"left_id": left, "right_id": right, ID: left and right}
+    if ID in rows and left != right:
+        # Each table's ids keep their own type.
+        is_own = rows[TABLE] == SIDE_NAMES[int(right)]
+        rows = rows.assign(
+            id=pd.Series(
+                [int(id_) if own else id_ for id_, own in zip(rows[ID], is_own, strict=True)], rows.index, object
+            )
+        )
+    return rows.assign(**{name: pd.to_numeric(rows[name]) for name in rows if is_integer.get(name)})

@@ -9,7 +9,7 @@ from verl_puer.data.pairs import Scores
 from verl_puer.inputs import Task
 from verl_puer.report.html import render
 from verl_puer.report.records import cards, layout
-from verl_puer.report.wording import decisions
+from verl_puer.report.wording import decisions, key_in
 
 # These keep the file small enough for a browser.
 MAX_MATCHES, MAX_FLAGGED, MAX_CHARACTERS = 20_000, 200, 300
@@ -28,7 +28,7 @@ def render_report(summary: dict[str, Any], task: Task, matches: pd.DataFrame, sc
     decades = max(int(np.ceil(np.log10(counts.max() + 1))), 1)
     flagged: dict[tuple[str, str], dict[str, Any]] = {}
     for pair in [*summary["suspect_known_pairs"], *summary["missed_known_pairs"]]:
-        notes = flagged.setdefault((pair["left_id"], pair["right_id"]), pair | {"notes": []})["notes"]
+        notes = flagged.setdefault((key_in(pair, "left"), key_in(pair, "right")), pair | {"notes": []})["notes"]
         notes.append(NOTES[pair.get("by", "suspect")])
     shown = matches.tail(MAX_MATCHES)
     data = {

@@ -6,6 +6,7 @@ from typing import Any
 from verl_puer.data.dataset import Link
 from verl_puer.data.table import Table
 from verl_puer.errors import InputError
+from verl_puer.report.wording import key_in
 
 
 def layout(link: Link) -> list[dict[str, list[str]]]:
@@ -26,7 +27,7 @@ def layout(link: Link) -> list[dict[str, list[str]]]:
 
 
 def cards(link: Link, pairs: Iterable[dict[str, Any]], characters: int = 2000) -> list[dict[str, Any]]:
-    """Add both records, as `left` and `right`, to pairs that have a `left_id` and a `right_id`."""
+    """Add both records, as `left` and `right`, to pairs that have a `left_id` and a `right_id`, which become keys."""
 
     def record(table: Table, id_: str) -> list[list[str]]:
         if (row := table.row_of(id_)) is None:
@@ -34,7 +35,13 @@ def cards(link: Link, pairs: Iterable[dict[str, Any]], characters: int = 2000) -
         cells = table.record(row).items()
         return [[name, cell[:characters] + "…" * (len(cell) > characters)] for name, cell in cells]
 
-    return [
-        pair | {"left": record(link.left, pair["left_id"]), "right": record(link.right, pair["right_id"])}
-        for pair in pairs
-    ]
+    def card(pair: dict[str, Any]) -> dict[str, Any]:
+        left, right = key_in(pair, "left"), key_in(pair, "right")
+        return pair | {
+            "left_id": left,
+            "right_id": right,
+            "left": record(link.left, left),
+            "right": record(link.right, right),
+        }
+
+    return list(map(card, pairs))

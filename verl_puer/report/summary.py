@@ -7,6 +7,7 @@ import numpy as np
 
 from verl_puer.config.core import Config
 from verl_puer.data.pairs import Labels, Pairs, Scores
+from verl_puer.entities.ids import Entities
 from verl_puer.inputs import Inputs, Task
 from verl_puer.metrics import blocking_quality
 from verl_puer.readers.ids import ROW_NUMBER
@@ -22,16 +23,17 @@ from verl_puer.scoring.estimates import (
 from verl_puer.scoring.model import Result
 
 
-def summarise(inputs: Inputs, config: Config, result: Result) -> dict[str, Any]:
+def summarise(inputs: Inputs, config: Config, result: Result, entities: Entities) -> dict[str, Any]:
     task, link, scores, decision = inputs.task, inputs.task.link, result.scores, result.model.decision
     predicted, missed = result.matches.without(task.labels), _missed(task, result)
     found, matched = len(task.known) - len(missed), link.directed(Pairs(*result.matches.ends))
+    _, sizes = np.unique(entities.ids, return_counts=True)
 
     def listed(pairs: Scores, **more: list[str]) -> list[dict[str, Any]]:
         return with_ids(link, pairs, probability=pairs.probability.round(DECIMALS), **more).to_dict("records")
 
     return {
-        "job": "dedupe" if link.within_one_table else "match",
+        "job": inputs.job,
         "counts": {
             "left_rows": len(link.left),
             "right_rows": len(link.right),
@@ -45,12 +47,19 @@ def summarise(inputs: Inputs, config: Config, result: Result) -> dict[str, Any]:
             "left_rows_matched": len(np.unique(matched.left)),
             "right_rows_matched": len(np.unique(matched.right)),
             "known_matches_found_unaided": found,
+            "clusters": len(sizes),
+            "clusters_of_several": int((sizes > 1).sum()),
         },
         "estimates": {
             "precision": asdict(estimate_precision(predicted.probability)) | {"assumes": ASSUMPTIONS["precision"]},
             "recall": _recall(task, result, found),
         },
         "notes": inputs.notes,
+        "tables": _tables(inputs, config, result, entities),
+        "rules": _rules(task, result) if config.has_rules else None,
+        "changes": None
+        if entities.changes is None
+        else entities.changes.groupby("change")["cluster_id"].nunique().to_dict(),
         "suspect_known_pairs": listed(suspects(link, scores, task.known, decision.cardinality)),
         "missed_known_pairs": listed(missed, by=np.where(np.isnan(missed.rank), "blocker", "models").tolist()),
         "decisions": _decisions(inputs, result),
@@ -58,6 +67,33 @@ def summarise(inputs: Inputs, config: Config, result: Result) -> dict[str, Any]:
         .round(6)
         .to_dict("records"),
         "rounds": result.rounds,
+    }
+
+
+def _tables(inputs: Inputs, config: Config, result: Result, entities: Entities) -> list[dict[str, Any]]:
+    """Describe the tables of `resolve`."""
+    sources, tables = np.array(inputs.tables[0].sources), []
+    for layout in inputs.sides[0].layouts:
+        ids = entities.ids[sources == layout.name]
+        counts = {"rows": len(ids), "duplicates": len(ids) - len(np.unique(ids))}
+        is_free = layout.name in (*result.model.decision.duplicate_free, *config.tables.duplicate_free)
+        is_set = layout.name in (*config.tables.duplicate_free, *config.tables.with_duplicates)
+        tables.append(asdict(layout) | counts | {"duplicate_free": is_free, "as_set": is_set})
+    return tables
+
+
+def _rules(task: Task, result: Result) -> dict[str, Any]:
+    """Say what the hard rules did, and where they were overruled."""
+    link, labels, scores = task.link, task.labels, result.scores
+    required = task.rules.required(scores).without(labels)
+    accepted = scores[scores.probability >= result.model.decision.cutoff].without(labels)
+    overruling = labels[np.where(labels.is_match, task.rules.forbids(labels), task.rules.requires(labels))]
+    joined = int(result.are_matches(link, required).sum())
+    return {
+        "joined": joined,
+        "not_joined": len(required) - joined,
+        "kept_apart": int(task.rules.forbids(accepted).sum()),
+        "overruled_by": with_ids(link, overruling, match=overruling.is_match).to_dict("records"),
     }
 
 

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+MAX_NAMED = 10
+
 
 def decisions(run: dict[str, Any]) -> list[tuple[str, str, str]]:
     """Return each decision's name, what was decided, and the setting that overrides it."""
-    made, single = run["decisions"], run["job"] == "dedupe"
+    made, single = run["decisions"], run["job"] != "match"
     sides = [""] if single else ["left ", "right "]
     ids = [
         name if first is None else f"row numbers, counted from {first} (no id column)"
@@ -17,13 +19,46 @@ def decisions(run: dict[str, Any]) -> list[tuple[str, str, str]]:
         for name, why in columns.items()
     ]
     aligned = [left if left == right else f"{left}={right}" for left, right in made["alignment"]]
+    named = [("Ids", " and ".join(ids), "tables.left_id" if single else "tables.left_id, tables.right_id")]
+    if run["job"] == "resolve":
+        setting = "tables.ids, tables.align, tables.duplicate_free, tables.with_duplicates"
+        named = [("Table", _table(table), setting) for table in run["tables"]]
     return [
-        ("Ids", " and ".join(ids), "tables.left_id" if single else "tables.left_id, tables.right_id"),
+        *named,
         ("Columns", ", ".join(aligned) or "none aligned", "tables.align"),
         ("Ignored", ", ".join(ignored) or "no column", "tables.ignore, tables.keep"),
         ("Cardinality", ("{}, as set" if made["enforced"] else "mostly {}").format(made["cardinality"]), "cardinality"),
         ("Cut-off", f"{made['cutoff']:.2f}", "cutoff, min_precision"),
     ]
+
+
+def _table(table: dict[str, Any]) -> str:
+    own = "duplicate-free" if table["duplicate_free"] else "has duplicates of its own"
+    own = f"{own}, as set" if table["as_set"] else f"seems {own}" if table["duplicate_free"] else own
+    found = f" ({table['duplicates']:,} found)" if table["duplicates"] or not table["duplicate_free"] else ""
+    renamed = "".join(f"; {column} is {field}" for column, field in table["fields"].items() if column != field)
+    return f"{table['name']}: {table['rows']:,} rows, {own}{found}; ids in {table['id_column']}{renamed}"
+
+
+def rules(run: dict[str, Any]) -> str:
+    """Say what the hard rules did."""
+    own = run["rules"]
+    text = f"{own['joined']:,} pairs are joined, and {own['kept_apart']:,} that the models accept are kept apart"
+    if own["not_joined"]:
+        text += f"; {own['not_joined']:,} are not joined, since a `never` or your own answer lies between them"
+    if own["overruled_by"]:
+        text += f"; your known pairs and answers overrule a rule on {named_pairs(own['overruled_by'])}"
+    return text
+
+
+def named_pairs(pairs: list[dict[str, Any]]) -> str:
+    named = [" with ".join(repr(key_in(pair, side)) for side in ("left", "right")) for pair in pairs[:MAX_NAMED]]
+    return ", ".join(named) + (f" and {len(pairs) - MAX_NAMED:,} more" if len(pairs) > MAX_NAMED else "")
+
+
+def key_in(pair: dict[str, Any], side: str) -> str:
+    """Return the key of one row of a listed pair: its id, after its table if that is listed."""
+    return ":".join(pair[name] for name in (f"{side}_table", f"{side}_id") if name in pair)
 
 
 def cascade(run: dict[str, Any]) -> str:

@@ -23,19 +23,23 @@ class Decision:
     neighbors: int  # K
     contradictions: list[str] = field(default_factory=list)  # the kinds that make a pair doubtful in these tables
     max_lead: float | None = None  # of a pair's log-odds over the pretrained Matcher's
+    duplicate_free: list[str] = field(default_factory=list)  # the tables of `resolve` that seem to be
 
     @property
     def enforced_sides(self) -> list[int]:
         return self.cardinality.unique_sides if self.enforced else []
 
     def matches(self, task: Task, scores: Scores) -> Matches:
-        """Return the pairs that match. A label overrules the probability."""
+        """Return the pairs that match. A rule overrules the probability, and a label overrules both."""
         link, labels = task.link, task.labels
         if link.within_one_table and not self.enforced_sides:
             return pairs_within_entities(task, scores, self.cutoff, self.neighbors)
-        is_match, unlabelled = scores.isin(labels.matches), ~scores.isin(labels)
-        is_match[unlabelled] = self.accept(link, scores[unlabelled], labels.matches)
-        return scores[is_match].as_matches()
+        ruled = task.rules.required(scores).without(labels)
+        rest = scores.without(labels).without(ruled)
+        rest = rest[rest.probability >= self.cutoff]
+        rest = rest[~task.rules.forbids(rest)]
+        chosen = Pairs.concat(labels.matches, rest[self.accept(link, rest, Pairs.concat(labels.matches, ruled))])
+        return Matches.concat(scores[scores.isin(chosen)].as_matches(), Matches(*ruled.ends, np.ones(len(ruled))))
 
     def accept(self, link: Link, scores: Scores, held: Pairs) -> Flags:
         """Return which pairs pass. Where that is enforced, the likeliest take the records that `held` leaves free."""

@@ -8,16 +8,13 @@ import numpy as np
 from scipy.special import expit, logit
 
 from verl_puer.data.pairs import Candidates, Evidence, Pairs, Scores
-from verl_puer.features.contradictions import DOUBTFUL, with_doubt
-from verl_puer.features.copies import are_copies
 from verl_puer.roles import Corrector, Roles
 from verl_puer.scoring.calibration import Calibration, distance_from
 from verl_puer.scoring.context import Context, Records
 from verl_puer.scoring.decision import Decision
 from verl_puer.scoring.model import Judge, Model
+from verl_puer.scoring.overrides import apply_overrides
 from verl_puer.scoring.reading import Reader
-
-COPY_PROBABILITY = 0.99
 
 
 @dataclass(frozen=True)
@@ -30,9 +27,13 @@ class Scorer:
 
     def score(self, candidates: Candidates, context: Context, records: Records) -> Scores:
         """Return each candidate's evidence and its probability of being a match."""
+        evidence = Reader(self.roles, self.model.trained, records).read(candidates, context)
+        return self.conclude(evidence, context, records)
+
+    def conclude(self, evidence: Evidence, context: Context, records: Records) -> Scores:
+        """Take the steps that follow the Matcher and the Selector."""
         model, judge = self.model, self.model.judge
         reader = Reader(self.roles, model.trained, records)
-        evidence = reader.read(candidates, context)
         scores = calibrate(evidence, model.calibration, model.trained.selector_weight)
         if model.corrector:
             scores = correct(scores, self.roles.corrector, model.corrector, context, records)
@@ -60,23 +61,6 @@ def calibrate(evidence: Evidence, calibration: Calibration, selector_weight: flo
 def correct(scores: Scores, corrector: Corrector, model: Path, context: Context, records: Records) -> Scores:
     """Move the probabilities by what a review's answers have taught."""
     return replace(scores, probability=corrector.predict(model, *records.show(context.contested(scores))))
-
-
-def apply_overrides(scores: Scores, decision: Decision, reader: Reader) -> Scores:
-    """Overrule the models where their examples cannot have taught them, as on copies and contradictions."""
-    (store, shown), probability = reader.records.show(Pairs(*scores.ends)), scores.probability.copy()
-    if decision.max_lead is not None:
-        probability = np.minimum(probability, expit(logit(reader.pretrained_probability(scores)) + decision.max_lead))
-    # Copies tie with each other as rivals. Between two tables, a unique side is taken at its word.
-    if store.link.within_one_table or not decision.cardinality.unique_sides:
-        lower = np.flatnonzero(probability < COPY_PROBABILITY)
-        probability[lower[reader.near_copies(scores[lower])]] = COPY_PROBABILITY
-    # Two rows that hold one and the same value agree in all that they have, which is nothing if the value is common.
-    lone = np.flatnonzero(store.left.lone_cells()[shown.left] & are_copies(store, shown) & (probability > DOUBTFUL))
-    probability[lone[~reader.near_copies(scores[lone])]] = DOUBTFUL
-    probability = with_doubt(store, shown, probability, decision.contradictions)
-    probability = np.where(store.left.blank_rows()[shown.left] | store.right.blank_rows()[shown.right], 0, probability)
-    return replace(scores, before_judge=probability, probability=probability)
 
 
 def apply_judge(scores: Scores, reread: Evidence, judge: Judge, decision: Decision, reader: Reader) -> Scores:

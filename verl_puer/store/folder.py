@@ -13,16 +13,30 @@ from filelock import FileLock, Timeout
 
 from verl_puer.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Raise this with any change to what a stage computes. No stage of an earlier number is then reused, and the compact
 # models of an earlier run are trained again.
 ALGORITHM = 5
 MARKER, EARLIER, LOGS = ".puer", "earlier", "work/logs"
 MATCHES, CLUSTERS, WORKBOOK, REPORT = "matches.csv", "clusters.csv", "matches.xlsx", "report.html"
 UNMATCHED, UNMATCHED_SINGLE = ("unmatched_left.csv", "unmatched_right.csv"), "unmatched.csv"
+GOLDEN, GOLDEN_SOURCES, CHANGES, JOINED = "golden.csv", "golden_sources.csv", "changes.csv", "joined.parquet"
 CONFIG, SUMMARY, ANSWERS = "config.yaml", "summary.json", "answers.jsonl"
 # In the order of publishing: the summary comes last, and names the stages that the rest came from.
-RESULT = MATCHES, CLUSTERS, *UNMATCHED, UNMATCHED_SINGLE, WORKBOOK, REPORT, CONFIG, SUMMARY
+RESULT = (
+    MATCHES,
+    CLUSTERS,
+    GOLDEN,
+    GOLDEN_SOURCES,
+    CHANGES,
+    JOINED,
+    *UNMATCHED,
+    UNMATCHED_SINGLE,
+    WORKBOOK,
+    REPORT,
+    CONFIG,
+    SUMMARY,
+)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Stores a run's inputs, and the Enricher's views of its tables."""
 
 import json
+from dataclasses import asdict
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,14 @@ from verl_puer.data.dataset import Alignment, Link
 from verl_puer.data.pairs import Labels
 from verl_puer.data.table import Table
 from verl_puer.features.store import FeatureStore, TableFeatures
-from verl_puer.inputs import AsRead, Inputs, Task
+from verl_puer.inputs import AsRead, Inputs, Layout, Task
 
 INDEX, VIEWS = "inputs.json", "views.json"
 
 
 def digest(inputs: Inputs) -> str:
     """Return a hash of the inputs' content, whatever files it came from."""
-    decided = [(read.id_column, read.ignored) for read in inputs.as_read.values()]
+    decided = [(read.id_column, read.ignored, _layouts(read), read.integer_ids) for read in inputs.as_read.values()]
     hashed = blake2b(json.dumps([decided, _links(inputs), [table.ids for table in inputs.tables]]).encode())
     labels = [pairs.to_frame() for task in inputs.tasks for pairs in (task.given, task.answers)]
     for frame in (*labels, *(read.cells for read in inputs.as_read.values())):
@@ -33,7 +34,8 @@ def save_inputs(inputs: Inputs, out: Path) -> Path:
         read = inputs.as_read[table.name]
         _save_table(table, out, f"table-{number}")
         read.cells.to_parquet(out / f"table-{number}-original.parquet", index=True)
-        tables.append({"name": table.name, "stem": read.stem, "id_column": read.id_column, "ignored": read.ignored})
+        entry = {"name": table.name, "stem": read.stem, "id_column": read.id_column, "ignored": read.ignored}
+        tables.append(entry | {"layouts": _layouts(read), "integer_ids": read.integer_ids})
     for number, task in enumerate(inputs.tasks):
         task.given.to_frame().to_parquet(out / f"link-{number}-known.parquet")
         task.answers.to_frame().to_parquet(out / f"link-{number}-answers.parquet")
@@ -45,12 +47,13 @@ def load_saved_inputs(folder: Path) -> Inputs:
     saved, tables, as_read, tasks = json.loads((folder / INDEX).read_text()), [], {}, []
     for number, entry in enumerate(saved["tables"]):
         tables.append(load_table(folder, f"table-{number}", name := entry.pop("name")))
+        entry["layouts"] = [Layout(**layout) for layout in entry.get("layouts", [])]
         as_read[name] = AsRead(**entry, cells=pd.read_parquet(folder / f"table-{number}-original.parquet"))
     shared = list(map(TableFeatures, tables))
     for number, entry in enumerate(saved["links"]):
         link = Link(tables[entry["left"]], tables[entry["right"]], as_alignment(entry["alignment"]))
-        labels = (pd.read_parquet(folder / f"link-{number}-{kind}.parquet") for kind in ("known", "answers"))
-        tasks.append(Task(FeatureStore(link, shared), *map(Labels.from_frame, labels)))
+        given, answers = (pd.read_parquet(folder / f"link-{number}-{kind}.parquet") for kind in ("known", "answers"))
+        tasks.append(Task(FeatureStore(link, shared), Labels.from_frame(given), Labels.from_frame(answers)))
     return Inputs(tables, as_read, tasks, saved["notes"])
 
 
@@ -74,9 +77,10 @@ def load_views(folder: Path, original: Link) -> list[Link]:
 
 
 def load_table(folder: Path, stem: str, name: str) -> Table:
-    ids = pd.read_parquet(folder / f"{stem}-ids.parquet")["id"].tolist()
+    ids = pd.read_parquet(folder / f"{stem}-ids.parquet")
     columns = {column: cells.tolist() for column, cells in pd.read_parquet(folder / f"{stem}.parquet").items()}
-    return Table(name, ids, columns, json.loads((folder / f"{stem}-formats.json").read_text()))
+    formats = json.loads((folder / f"{stem}-formats.json").read_text())
+    return Table(name, ids["id"].tolist(), columns, formats, list(ids.get("table", [])))
 
 
 def as_alignment(saved: list[list[str]]) -> Alignment:
@@ -85,8 +89,13 @@ def as_alignment(saved: list[list[str]]) -> Alignment:
 
 def _save_table(table: Table, out: Path, stem: str) -> None:
     pd.DataFrame(table.columns, dtype=object).to_parquet(out / f"{stem}.parquet", index=False)
-    pd.DataFrame({"id": table.ids}).to_parquet(out / f"{stem}-ids.parquet", index=False)
+    ids = {"id": table.ids} | ({"table": table.sources} if table.sources else {})
+    pd.DataFrame(ids).to_parquet(out / f"{stem}-ids.parquet", index=False)
     (out / f"{stem}-formats.json").write_text(json.dumps(table.formats))
+
+
+def _layouts(read: AsRead) -> list[dict[str, Any]]:
+    return list(map(asdict, read.layouts))
 
 
 def _links(inputs: Inputs) -> list[dict[str, Any]]:

@@ -13,7 +13,8 @@ from verl_puer.roles import Roles
 from verl_puer.scoring.context import Context
 from verl_puer.scoring.decision import Decision, best_cutoff, chosen_cutoff
 from verl_puer.scoring.model import Model, Result
-from verl_puer.scoring.scorer import apply_overrides, calibrate, correct
+from verl_puer.scoring.overrides import apply_overrides
+from verl_puer.scoring.scorer import calibrate, correct
 from verl_puer.store.results import load_result, save_result
 from verl_puer.store.stages import Stages
 from verl_puer.training.cascade import add_judge
@@ -30,7 +31,7 @@ def fit_link(task: Task, config: Config, roles_for: Callable[[Config], Roles], s
     """Return the folder of the link's saved result. `prefix` is put before the names of the stages."""
 
     def save(name: str, settings: Config, result: Result) -> Path:
-        stages.depend_on(settings.decision)
+        stages.depend_on([settings.decision, config.rules, config.tables.duplicate_free])
         return stages.run(f"{name}decision", partial(save_result, result, stages.root))
 
     if not config.cascade.enabled:
@@ -46,6 +47,7 @@ def first_pass(config: Config) -> Config:
         return config
     compact = Config(seed=config.seed, compact=config.compact)
     compact.blocker = replace(config.blocker, encoder=None)
+    compact.tables = config.tables
     compact.decision.cardinality = config.decision.cardinality
     return compact
 
@@ -91,7 +93,13 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
 
     cutoff, guess = chosen_cutoff(scores, task.labels, settings, best_cutoff(scores.probability)), labeller.guess
     decision = Decision(
-        cutoff, last.cardinality, enforced is not None, config.blocker.neighbors, guess.contradictions, guess.max_lead
+        cutoff,
+        last.cardinality,
+        enforced is not None,
+        config.blocker.neighbors,
+        guess.contradictions,
+        guess.max_lead,
+        guess.duplicate_free,
     )
     scores = apply_overrides(scores, decision, steps.reader)
     model = Model(trained, calibration, decision, corrector)

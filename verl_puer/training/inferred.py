@@ -1,15 +1,17 @@
 """What the scores so far say of the unlabelled candidates: which match, and which surely do not."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from verl_puer.config.core import TablesConfig
 from verl_puer.data.pairs import Labels, Origin, Pairs, Scored, places_by_merit
 from verl_puer.data.rivals import Cardinality
-from verl_puer.entities.linkage import average_linkage
+from verl_puer.entities.linkage import Linkage, average_linkage
 from verl_puer.features.contradictions import telling_kinds, with_doubt
+from verl_puer.features.sources import duplicate_free_sources, with_source_doubt
 from verl_puer.inputs import Task
 from verl_puer.scoring.estimates import MIN_KNOWN
 
@@ -31,10 +33,11 @@ class Inferred:
     non_matches: Pairs | None = None  # None where the matches' rivals and the far candidates serve instead
 
 
-def by_entities(task: Task, scored: Scored, neighbors: int, contradictions: list[str]) -> Inferred:
+def by_entities(task: Task, scored: Scored, neighbors: int, guess: "Guess") -> Inferred:
     """Group one table's records. A pair within an entity matches however unlike it is, which teaches hard cases."""
-    probability = with_doubt(task.store, scored, expit(scored.matcher_logit), contradictions)
-    entity = average_linkage(task, scored, probability, 0.5, neighbors, group_cutoff=0.5)
+    probability = with_doubt(task.store, scored, expit(scored.matcher_logit), guess.contradictions)
+    probability = with_source_doubt(task.link, scored, probability, guess.duplicate_free)
+    entity = average_linkage(task, scored, probability, Linkage(0.5, 0.5, neighbors), Labels.empty())
     entities = task.link.oriented(Pairs(entity[scored.left], entity[scored.right]))
     is_within = entities.left == entities.right
     between = pd.Series(probability).groupby(entities.keys).transform("mean").to_numpy()
@@ -49,21 +52,26 @@ class Guess:
     cardinality: Cardinality | None = None  # None if each round can estimate it from the known pairs
     contradictions: list[str] = field(default_factory=list)  # the kinds that count in these tables
     max_lead: float | None = None  # of a pair's log-odds over the pretrained Matcher's
+    duplicate_free: list[str] = field(default_factory=list)  # tables of `resolve`
 
 
-def first_guess(task: Task, pretrained: Scored, neighbors: int) -> Guess:
+def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesConfig) -> Guess:
     link, sure = task.link, pretrained[pretrained.matcher_logit > STRONG_LOGIT]
     kinds = telling_kinds(task.store, sure, task.labels.matches)
+    seeming = set(duplicate_free_sources(link, sure, task.labels.matches)) - set(tables.with_duplicates)
+    guess = Guess(
+        Inferred(Labels.empty()), contradictions=kinds, duplicate_free=sorted(seeming | set(tables.duplicate_free))
+    )
     by_known = Cardinality.estimate(link, pretrained, pretrained.similarity, task.known) if len(task.known) else None
     has_many = by_known is not None and not by_known.unique_sides
     if link.within_one_table:
         # Known pairs that were found by a join rank first in any table, so they cannot show that it holds only pairs.
-        inferred = by_entities(task, pretrained, neighbors, kinds)
+        inferred = by_entities(task, pretrained, neighbors, guess)
         partners = np.bincount(link.directed(sure[sure.isin(inferred.matches)]).left)
         if has_many or (partners == 1).sum() < MOSTLY_PAIRS * (partners > 0).sum():
-            return Guess(inferred, Cardinality(0, 0), kinds)
+            return replace(guess, inferred=inferred, cardinality=Cardinality(0, 0))
     elif has_many:
-        return Guess(Inferred(Labels.empty()), None, kinds)
+        return guess
 
     lists = link.directed(pretrained)
     merit = lists.matcher_logit + SIMILARITY_SCALE * lists.similarity
@@ -78,10 +86,10 @@ def first_guess(task: Task, pretrained: Scored, neighbors: int) -> Guess:
     # Co-training comes to take each other's best for a match, also where few have one, so that may add no more.
     max_lead = max(lead + LEAD_ALLOWANCE, MIN_LEAD) if len(task.labels.matches) < MIN_KNOWN else None
     if link.within_one_table:
-        return Guess(seeds, by_known or Cardinality(1, 1), kinds, max_lead)
+        return replace(guess, inferred=seeds, cardinality=by_known or Cardinality(1, 1), max_lead=max_lead)
     likely = (lists.matcher_logit > LIKELY_LOGIT) & (left_best | right_best)
     shares = (float(best[likely].mean()) if likely.any() else 1.0 for best in (left_best, right_best))
-    return Guess(seeds, None if by_known else Cardinality(*shares), kinds, max_lead)
+    return replace(guess, inferred=seeds, cardinality=None if by_known else Cardinality(*shares), max_lead=max_lead)
 
 
 def _lead_of_mutual_best(mutual: Scored) -> float:

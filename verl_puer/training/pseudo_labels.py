@@ -65,7 +65,9 @@ class PseudoLabeller:
     def start(cls, steps: Steps, guessed: Scored | None) -> Self:
         """`guessed` are the pretrained Matcher's scores, if it is used."""
         task, config, neighbors = steps.task, steps.config, steps.config.blocker.neighbors
-        guess = Guess(Inferred(Labels.empty())) if guessed is None else first_guess(task, guessed, neighbors)
+        guess = (
+            Guess(Inferred(Labels.empty())) if guessed is None else first_guess(task, guessed, neighbors, config.tables)
+        )
         scope = replace(steps.scope, cardinality=steps.scope.cardinality or guess.cardinality)
         return cls(task, scope, config.workflow, config.seed, neighbors, steps.reader.near_copies, guess)
 
@@ -116,7 +118,7 @@ class PseudoLabeller:
         if self.guess.inferred.non_matches is None:
             found = self._with_seeds(Inferred(self._agreed(evidence, window, cardinality)))
         else:
-            found = self._with_seeds(by_entities(self.task, evidence, self.neighbors, self.guess.contradictions))
+            found = self._with_seeds(by_entities(self.task, evidence, self.neighbors, self.guess))
         # With no known pair, a round that confirms nothing would leave nothing to learn from.
         return found if len(found.matches) or len(self.task.known) else self.seeds
 

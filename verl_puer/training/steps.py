@@ -87,7 +87,10 @@ class Steps:
             logits = log_odds(self.roles.pretrained.predict(self.trained.folders["pretrained"], store, pairs))
             return Scored(**Candidates.columns(pairs), matcher_logit=with_mixture(store, pairs, logits))
 
-        self.stages.depend_on([self.config.seed, self.roles.blocker.settings])
+        tables = self.config.tables
+        self.stages.depend_on(
+            [self.config.seed, self.roles.blocker.settings, tables.duplicate_free, tables.with_duplicates]
+        )
         return self._stage("guess", "pretrained", Scored, compute)
 
     def train_blocker(self, matches: Labels) -> None:

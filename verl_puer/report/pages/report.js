@@ -1,7 +1,7 @@
 
 const PAGE = 50;
 const data = JSON.parse(byId("data").textContent);
-const chance = (pair) => element("span", "badge", pair.source === "known" ? "known" : `probability ${pair.probability.toFixed(2)}`);
+const chance = (pair) => element("span", "badge", ["known", "rule"].includes(pair.source) ? pair.source : `probability ${pair.probability.toFixed(2)}`);
 let found = [];
 
 function showMore() {

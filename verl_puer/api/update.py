@@ -1,0 +1,103 @@
+"""Brings a run up to date with its tables, with no training."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from verl_puer.api.fit import start_stages
+from verl_puer.api.master import finish, row_changes
+from verl_puer.api.settings import checked_against
+from verl_puer.config.core import Config
+from verl_puer.config.load import load_config
+from verl_puer.data.dataset import Link
+from verl_puer.entities.versions import RowChanges
+from verl_puer.errors import ConfigError, InputError
+from verl_puer.features.store import FeatureStore
+from verl_puer.inputs import Inputs, Task
+from verl_puer.readers.rereading import reread_tables
+from verl_puer.readers.stacking import Sources
+from verl_puer.scoring.model import Result
+from verl_puer.scoring.scorer import Scorer
+from verl_puer.scoring.updating import moved, updated_scores
+from verl_puer.store.answers import carry_answers, labels_from_answers, named_pairs
+from verl_puer.store.folder import claim, read_summary
+from verl_puer.store.results import save_result
+from verl_puer.store.runs import StoredRun
+
+# These need no training, so an update may change them.
+CHANGEABLE = (
+    "rules.",
+    "golden.",
+    "tables.duplicate_free=",
+    "tables.encoding=",
+    "tables.left_header=",
+    "tables.right_header=",
+)
+MAX_DELETED_SHARE = 0.5
+
+logger = logging.getLogger(__name__)
+
+
+def update(
+    run: StoredRun, current: Result, scorer: Scorer, tables: Sources, overrides: Sequence[str], force: bool
+) -> None:
+    """`current` is the run's result whose models `scorer` applies."""
+    config, root = _settings(run, overrides), run.root
+    if run.folder != root:
+        raise InputError(f"{run.folder} is an earlier result, which is not changed. Update {root} instead.")
+    read = reread_tables(tables, run.inputs, config.tables)
+    changes = row_changes(run.inputs, read)
+    counts = {name: sum(own.counts()[name] for own in changes) for name in ("added", "edited", "deleted")}
+    if not force:
+        _check_deletions(run.inputs, changes)
+    inputs = checked_against(_with_known_pairs(run.inputs, read, changes), config)
+    with claim(root):
+        if read_summary(root)["stages"] != run.summary["stages"]:
+            raise InputError(f"{root} has changed since it was loaded. Load it again.")
+        carry_answers(root, run.inputs, inputs, [own.successors for own in changes])
+        inputs = inputs.with_answers(labels_from_answers(root, inputs))
+        stages = start_stages(inputs, root)
+
+        def rescore(out: Path) -> Path:
+            scores = updated_scores(scorer, run.inputs.task.store, current.scores, inputs.task, changes)
+            matches = current.model.decision.matches(inputs.task, scores)
+            return save_result(replace(current, scores=scores, matches=matches), root, out)
+
+        stages.depend_on([run.summary["stages"][-1]["folder"], config.rules, config.tables.duplicate_free])
+        finish(inputs, config, stages, stages.run("update", rescore), {"update": counts})
+
+
+def _settings(run: StoredRun, overrides: Sequence[str]) -> Config:
+    if fixed := [setting for setting in overrides if not setting.startswith(CHANGEABLE)]:
+        raise ConfigError(
+            f"{fixed[0]}: an update trains nothing, so it takes only settings such as rules.never and golden.FIELD. "
+            f"For the others, run `puer {run.inputs.job}` with the same --out, which also keeps the ids."
+        )
+    return load_config(run.config, overrides)
+
+
+def _check_deletions(earlier: Inputs, changes: list[RowChanges]) -> None:
+    """Giving only the new rows is an easy slip, and would retire nearly every id for good."""
+    for table, own in zip(earlier.tables, changes, strict=True):
+        sources = np.array(table.sources or [table.name] * len(table))
+        for name in np.unique(sources).tolist():
+            if (is_gone := own.successors[sources == name] < 0).mean() > MAX_DELETED_SHARE:
+                called = "the table" if earlier.job == "dedupe" else f"the table {name}"
+                raise InputError(
+                    f"{is_gone.sum():,} of the {len(is_gone):,} rows of {called} are gone. An update takes each table "
+                    "whole, old rows included, in the run's order. If they really are deleted, add --force."
+                )
+
+
+def _with_known_pairs(earlier: Inputs, read: Inputs, changes: list[RowChanges]) -> Inputs:
+    """Return the new tables, linked as the earlier ones were, with the known pairs whose rows are still there."""
+    link, given = Link(read.tables[0], read.tables[-1], earlier.task.link.alignment), earlier.task.given
+    kept, notes = moved(link, given, [own.successors for own in changes]), []
+    if len(lost := given[(changes[0].successors[given.left] < 0) | (changes[-1].successors[given.right] < 0)]):
+        named = ", ".join(named_pairs(earlier.task, lost[:5])) + ", and more" * (len(lost) > 5)
+        notes.append(f"{len(lost):,} of the known pairs had a row that is now deleted, and are set aside: {named}.")
+        logger.warning("%s", notes[0])
+    return replace(read, tasks=[Task(FeatureStore(link), kept[np.argsort(kept.keys)])], notes=read.notes + notes)

@@ -1,0 +1,157 @@
+"""One merged record for each cluster, and the row that each of its values is from."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from verl_puer.data.formats import MIN_SHARE
+from verl_puer.data.pairs import Rows
+from verl_puer.data.table import key_of
+from verl_puer.errors import ConfigError
+from verl_puer.inputs import TABLE, Inputs, distinct_names
+from verl_puer.readers.cells import plain_cells
+
+CLUSTER_ID, SEPARATOR = "cluster_id", " | "
+CHOICES = "common, longest, all, newest:COLUMN or source:TABLE"
+# What people type where a form wants a value. Unlike a blank, each might be meant, so it is only chosen last.
+_PLACEHOLDER = (
+    r"[\s!-/:-@\[-`{-~–—]*(?:n/?a|n\.a|none|null|nil|nan|unknown|unk|missing|tb[acd]|xxx+|0[0 ./-]{3,}"
+    r"|not (?:known|available|applicable|given|provided|specified))?[\s!-/:-@\[-`{-~–—]*"
+)
+MAX_INITIAL = 2  # characters, with a full stop
+
+
+@dataclass(frozen=True, eq=False)
+class Golden:
+    records: pd.DataFrame
+    sources: pd.DataFrame  # the same shape, with a row's id in place of each value
+
+
+class Merger:
+    """Chooses each field's value as `choices` say. A bad choice is refused when this is made."""
+
+    def __init__(self, inputs: Inputs, choices: Mapping[str, str]) -> None:
+        self.inputs, self.choices, self.columns = inputs, choices, _columns_by_field(inputs)
+        self.tables = np.concatenate([table.sources or [table.name] * len(table) for table in inputs.tables])
+        keys = [table.keys for table in inputs.tables]
+        self.keys = np.array(
+            keys[0] if len(keys) == 1 else list(map(key_of, self.tables, [*keys[0], *keys[1]])), object
+        )
+        self.preferences = {self._field(name, name): self._preference(name, choice) for name, choice in choices.items()}
+
+    def merge(self, ids: Rows) -> Golden:
+        clusters, names = np.unique(ids), distinct_names([CLUSTER_ID, *self.columns])[1:]
+        chosen = dict(
+            zip(
+                names,
+                (self._choose(field, ids).reindex(clusters, fill_value="") for field in self.columns),
+                strict=True,
+            )
+        )
+        records, sources = (
+            pd.DataFrame({CLUSTER_ID: clusters} | {name: own[part].to_numpy() for name, own in chosen.items()})
+            for part in ("cell", "key")
+        )
+        return Golden(records, sources)
+
+    def _choose(self, field: str, ids: Rows) -> pd.DataFrame:
+        """Return the `cell` and its row's `key`, by cluster."""
+        preference, lists_all = self.preferences.get(field, (None, False))
+        rows = pd.DataFrame({"cluster": ids, "cell": self._cells(field, plain=False), "key": self.keys})
+        rows["value"] = (
+            pd.Series(self._cells(field, plain=True), dtype="string").str.lower().str.replace(r"\s+", " ", regex=True)
+        )
+        rows["preferred"] = 0 if preference is None else preference
+        rows = rows[rows["value"] != ""]
+        length = rows["value"].str.len()
+        merits = {
+            "is real": ~rows["value"].str.fullmatch(_PLACEHOLDER),
+            "preferred": rows["preferred"],
+            "support": rows.groupby(["cluster", "value"])["key"].transform("size"),
+            "is no initial": length > MAX_INITIAL,
+            # Of two spellings, the slip is the rarer one in the whole table.
+            "in all rows": rows.groupby("value")["key"].transform("size"),
+            "length": length,
+            "spelt so": rows.groupby(["cluster", "cell"])["key"].transform("size"),
+        }
+        rows = rows.assign(**merits).sort_values([*merits, "cell", "key"], ascending=[False] * len(merits) + [True] * 2)
+        if not lists_all:
+            return rows.drop_duplicates("cluster").set_index("cluster")[["cell", "key"]]
+        rows = rows[rows["is real"] | ~rows["cluster"].duplicated()].drop_duplicates(["cluster", "value"])
+        return rows.groupby("cluster")[["cell", "key"]].agg(SEPARATOR.join)
+
+    def _cells(self, field: str, *, plain: bool) -> list[str]:
+        cells = []
+        for read, column in zip(self.inputs.as_read.values(), self.columns[field], strict=True):
+            if column is None:
+                cells += [""] * len(read.cells)
+            else:
+                cells += plain_cells(read, column) if plain else read.cells[column].str.strip().tolist()
+        return cells
+
+    def _field(self, setting: str, name: str) -> str:
+        """A field may be named by any of its columns."""
+        fields = {
+            column: own
+            for read in self.inputs.as_read.values()
+            for layout in read.layouts
+            for column, own in layout.fields.items()
+        }
+        fields |= {column: own for own, columns in self.columns.items() for column in columns if column}
+        if name not in self.columns and name not in fields:
+            raise ConfigError(f"golden.{setting}: there is no field {name!r}. There are: {', '.join(self.columns)}.")
+        return name if name in self.columns else fields[name]
+
+    def _preference(self, name: str, choice: str) -> tuple[np.ndarray | None, bool]:
+        """Return how much each record's value is preferred, and whether all values are listed."""
+        match choice.strip().partition(":"):
+            case ("common" | "all") as kind, "", "":
+                return None, kind == "all"
+            case "longest", "", "":
+                return np.array(list(map(len, self._cells(self._field(name, name), plain=False)))), False
+            case "newest", ":", column:
+                return self._times(name, column.strip()), False
+            case "source", ":", tables:
+                return self._ranks(name, list(map(str.strip, tables.split(",")))), False
+        raise ConfigError(f"golden.{name} must be {CHOICES}, not {choice!r}.")
+
+    def _times(self, name: str, column: str) -> np.ndarray:
+        cells = pd.Series(self._cells(self._field(name, column), plain=True))
+        times = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+        if times.notna().sum() < max(MIN_SHARE * cells.ne("").sum(), 1):
+            unread = next(iter(cells[times.isna() & cells.ne("")]), "")
+            raise ConfigError(
+                f"golden.{name}: {column!r} holds {unread!r}, which is no sure date. Write dates as 2024-03-25."
+            )
+        return times.rank(method="dense").fillna(0).to_numpy()
+
+    def _ranks(self, name: str, preferred: list[str]) -> np.ndarray:
+        known = {table: table for table in np.unique(self.tables).tolist()}
+        known = {read.stem: table for table, read in self.inputs.as_read.items() if read.stem} | known
+        if self.inputs.job == "dedupe":
+            raise ConfigError(f"golden.{name}: one table has no sources to prefer. Give them to `puer resolve` apart.")
+        if unknown := [table for table in preferred if table not in known]:
+            raise ConfigError(f"golden.{name}: there is no table {unknown[0]!r}. There are: {', '.join(known)}.")
+        rank = {known[table]: len(preferred) - at for at, table in enumerate(preferred)}
+        return pd.Series(self.tables).map(rank).fillna(0).to_numpy()
+
+
+def _columns_by_field(inputs: Inputs) -> dict[str, list[str | None]]:
+    """Return each field's column in each table. Two columns are one field if they are aligned with each other alone."""
+    first, *rest = (
+        list(read.cells.columns.drop([read.id_column, TABLE] if read.layouts else read.id_column))
+        for read in inputs.as_read.values()
+    )
+    if not rest:
+        return {column: [column] for column in first}
+    alignment = inputs.task.link.alignment
+    lefts, rights = (Counter(pair[side] for pair in alignment) for side in (0, 1))
+    partners = {left: right for left, right in alignment if lefts[left] == rights[right] == 1}
+    partners |= {name: name for name in first if name in rest[0] and name not in (*partners, *partners.values())}
+    alone = [column for column in rest[0] if column not in partners.values()]
+    columns: list[list[str | None]] = [[left, partners.get(left)] for left in first]
+    columns += [[None, right] for right in alone]
+    return dict(zip(distinct_names([*first, *alone]), columns, strict=True))

@@ -1,0 +1,1 @@
+"""Rules in SQL: those that the user sets, and those that are learned from a run."""

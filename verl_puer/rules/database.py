@@ -1,0 +1,74 @@
+"""A link's tables in DuckDB, which can read no file and reach no network."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from verl_puer.data.formats import NUMBERS, detect, values
+from verl_puer.data.pairs import Flags, Pairs
+from verl_puer.inputs import AsRead
+from verl_puer.readers.cells import plain_cells
+
+ROW = '"(row)"'  # each row's position
+LOCKED_DOWN = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "enable_external_access": False,
+    "python_enable_replacements": False,
+    "lock_configuration": True,
+}
+# A code keeps its leading zeros, and a double holds 15 digits exactly.
+_NO_NUMBER = re.compile(r"^\W*0\d|\d{16}")
+
+
+def quoted(name: str) -> str:
+    """Write a column's name as SQL needs it after `l.`."""
+    return name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+class Database:
+    """Holds the tables `l` and `r`, in which a blank is NULL and a date is text such as 2024-03-25."""
+
+    def __init__(self, sides: Sequence[AsRead], columns: Sequence[Sequence[str]], *, as_text: bool) -> None:
+        """`columns` are those of each side to load. Unless `as_text`, one that holds only numbers has numbers."""
+        self.connection = duckdb.connect(config=dict(LOCKED_DOWN))
+        for alias, read, names in zip("lr", sides, columns, strict=True):
+            arrays = {name: _array(plain_cells(read, name), as_text) for name in names}
+            self.connection.register("loaded", pa.table({ROW.strip('"'): np.arange(len(read.cells))} | arrays))
+            self.connection.execute(f"CREATE TABLE {alias} AS FROM loaded")
+
+    def frame(self, query: str, **tables: Any) -> pd.DataFrame:
+        """Run a query, in which each of `tables` stands for its own name."""
+        for name, table in tables.items():
+            self.connection.register(name, table)
+        return self.connection.execute(query).df()
+
+    def pairs(self, rest: str, **tables: Any) -> Pairs:
+        """Return the pairs of a query that goes on with `rest`, in order."""
+        found = self.frame(f"SELECT l.{ROW} AS a, r.{ROW} AS b FROM {rest} ORDER BY a, b", **tables)
+        return Pairs.at(found["a"], found["b"])
+
+    def each(self, conditions: Sequence[str], pairs: Pairs) -> Flags:
+        """Return, for each pair and each condition, whether it holds."""
+        selected = ", ".join(f"coalesce({condition}, false)" for condition in conditions)
+        asked = pa.table({"(place)": np.arange(len(pairs)), "(left)": pairs.left, "(right)": pairs.right})
+        joins = f'JOIN l ON l.{ROW} = "(left)" JOIN r ON r.{ROW} = "(right)"'
+        return self.frame(f'SELECT {selected} FROM asked {joins} ORDER BY "(place)"', asked=asked).to_numpy(bool)
+
+
+def _array(cells: list[str], as_text: bool) -> pa.Array:
+    if not as_text and (format_ := detect(cells)) in NUMBERS and not any(map(_NO_NUMBER.search, cells)):
+        numbers = values(cells, format_)
+        if all(number or not cell for cell, number in zip(cells, numbers, strict=True)):
+            is_whole = all(number.lstrip("-").isdigit() and len(number) < 16 for number in filter(None, numbers))
+            return pa.array(numbers, pa.string()).cast(pa.int64() if is_whole else pa.float64())
+    return pa.array([cell or None for cell in cells], pa.string())

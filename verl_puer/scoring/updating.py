@@ -1,0 +1,71 @@
+"""Brings a link's scores up to date with its tables, by scoring only the pairs that a change touches."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import LEFT, RIGHT, AnyPairs, Candidates, Pairs, Rows, Scored, Scores
+from verl_puer.data.rivals import Rivals
+from verl_puer.entities.versions import RowChanges
+from verl_puer.features.store import FeatureStore
+from verl_puer.inputs import Task
+from verl_puer.scoring.context import Context, RowsInUse
+from verl_puer.scoring.reading import Reader
+from verl_puer.scoring.scorer import Scorer, calibrate
+
+# A rival whose log-odds move by less changes no answer.
+NEGLIGIBLE_MOVE = 0.05
+
+
+def moved(link: Link, pairs: AnyPairs, positions: Sequence[Rows]) -> AnyPairs:
+    """Return the pairs at their rows' new `positions`, which are by table, without those of a row that has none."""
+    pairs = replace(pairs, left=positions[0][pairs.left], right=positions[-1][pairs.right])
+    return link.oriented(pairs[(pairs.left >= 0) & (pairs.right >= 0)])
+
+
+def updated_scores(
+    scorer: Scorer, earlier: FeatureStore, scores: Scores, task: Task, changes: Sequence[RowChanges]
+) -> Scores:
+    """Return the scores of the task's tables, given the `scores` of their `earlier` version."""
+    link, trained, unchanged = task.link, scorer.model.trained, [own.unchanged for own in changes]
+    records = RowsInUse(task.store)
+    reader, kept = Reader(scorer.roles, trained, records), moved(link, scores, unchanged)
+    depth = int(np.nanmax(scores.rank, initial=1))
+    new = reader.match(_candidates(scorer, earlier, task, changes, depth).without(kept))
+    scored = Scored.concat(kept, new)
+
+    # The Selector's answer rests on each record's best rival, so a stored pair is read again if that has changed.
+    is_kept = (unchanged[0][scores.left] >= 0) & (unchanged[-1][scores.right] >= 0)
+    before = np.sort(Rivals(earlier.link, scores, scores.matcher_logit).of(scores[is_kept]), axis=0)
+    after = np.sort(Rivals(link, scored, scored.matcher_logit).of(kept), axis=0)
+    is_stale = np.r_[(np.abs(after - before) > NEGLIGIBLE_MOVE).any(axis=0), np.ones(len(new), bool)]
+    evidence = reader.select(scored, Context.in_fitting(link), wanted=is_stale)[is_stale]
+
+    current = kept[~is_stale[: len(kept)]]
+    if not len(evidence):
+        return current
+    context = Context(
+        link, Scores.concat(current, calibrate(evidence, scorer.model.calibration, trained.selector_weight))
+    )
+    return Scores.concat(current, scorer.conclude(evidence, context, records))
+
+
+def _candidates(
+    scorer: Scorer, earlier: FeatureStore, task: Task, changes: Sequence[RowChanges], depth: int
+) -> Candidates:
+    """Return the changed rows' nearest rows, old and new alike, and the labelled pairs."""
+    blocker, model, store = scorer.roles.blocker, scorer.model.trained.folders["blocker"], task.store
+    rows, found = changes[LEFT].changed_rows, [Candidates.empty()]
+    if store.link.within_one_table:
+        # Copies are compared with their first alone, so they need a new partner if that one has gone.
+        gone = earlier.left.fingerprints()[changes[LEFT].unchanged < 0]
+        rows = np.union1d(rows, np.flatnonzero(np.isin(store.left.fingerprints(), gone)))
+    if len(rows):
+        near = blocker.retrieve(model, store, rows, depth)
+        found.append(near[near.shares_a_row_with(rows, rows if store.link.within_one_table else rows[:0])])
+    if not store.link.within_one_table and len(rows := changes[RIGHT].changed_rows):
+        found.append(blocker.nearest(model, store, RIGHT, rows))
+    labelled = Pairs(*task.labels.ends)
+    return Candidates.union(*found, Candidates.unranked(labelled, blocker.predict(model, store, labelled)))
