@@ -102,6 +102,35 @@ def test_a_row_with_many_matches_gets_them_with_no_known_pairs(tmp_path):
     assert run.evaluate(gold=task.gold[task.gold["id_x"].isin(left["id"])]).f1 > 0.9
 
 
+@pytest.mark.slow
+def test_tables_that_share_no_entity_and_no_column_name_have_no_match(tmp_path):
+    run = verl_puer.match(make("people", 400, seed=1).left, make("people", 400, seed=2).right, out=tmp_path)
+    assert (
+        run.matches.empty and len(run.link.alignment) > 2 and len(run.clusters) == run.clusters["cluster_id"].nunique()
+    )
+
+
+@pytest.mark.slow
+def test_two_spellings_with_many_copies_each_are_one_entity_and_the_recall_knows_it(tmp_path):
+    person = next(Maker(7).household())[0]
+    copies = [person] * 90 + [person | {"street": person["street"].replace("Street", "St")}] * 90
+    run = verl_puer.dedupe(
+        pd.concat([duplicates(200, copies=(0, 1), seed=4).left, rows("often", copies)]), out=tmp_path
+    )
+    assert clusters_of(run, "often") == 1 and run.summary["estimates"]["recall"]["estimate"] > 0.85
+
+
+@pytest.mark.slow
+def test_known_non_matches_that_the_models_accept_mend_the_pairs_like_them(tmp_path):
+    task, maker = duplicates(200, copies=(0, 1), seed=4), Maker(5)
+    names = [(maker.word(), maker.word()) for _ in range(4)]
+    swapped = [{"first": a, "last": b, "town": "Easton"} for pair in names for a, b in (pair, pair[::-1])]
+    table = pd.concat([task.left[["id", "first", "last", "town"]], rows("swapped", swapped)])
+    denied = pd.DataFrame({"id_x": ["swapped0", "swapped2"], "id_y": ["swapped1", "swapped3"], "label": 0})
+    run = verl_puer.dedupe(table, known=pd.concat([task.known.assign(label=1), denied]), out=tmp_path)
+    assert clusters_of(run, "swapped") == 8 and run.evaluate(gold=task.gold).recall > 0.8
+
+
 def test_tables_with_nothing_alike_are_refused(tmp_path):
     left, right = (pd.DataFrame({"name": names.split()}) for names in ("apple pear plum fig", "zinc iron gold tin"))
     with pytest.raises(InputError, match="No two records look like a match"):

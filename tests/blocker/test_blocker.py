@@ -96,7 +96,7 @@ def test_thorough_fine_tunes_its_encoder_and_scores_unblocked_pairs(tmp_path):
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
 
-    overrides = ["workflow.rounds=1", "blocker.epochs=1"]
+    overrides = ["workflow.rounds=1", "blocker.epochs=1", "blocker.self_supervised=32"]
     run = verl_puer.match(
         EXAMPLE.left, EXAMPLE.right, known=EXAMPLE.known, out=tmp_path, config="thorough", overrides=overrides
     )

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.conftest import rows, table
 from verl_puer.data.dataset import Link
-from verl_puer.features.contradictions import GENERATION, GIVEN_NAME, contradictions, telling_kinds
+from verl_puer.features.contradictions import ENDING, GENERATION, GIVEN_NAME, contradictions, telling_kinds
 from verl_puer.features.store import FeatureStore
 from verl_puer.features.text import normalise
 
@@ -13,6 +13,7 @@ from verl_puer.features.text import normalise
     ("left", "right", "expected"),
     [
         (("Hannah", "Okafor"), ("Lucy", "Okafor"), [GIVEN_NAME]),
+        (("Daniel", "Garwick"), ("Gary", "Garwick"), [GIVEN_NAME]),
         (("Hannah", "Okafor"), ("Hanah", "Okafor"), []),
         (("Hannah", "Okafor"), ("H.", "Okafor"), []),
         (("Hannah", "Okafor"), ("", "Okafor"), []),
@@ -37,6 +38,13 @@ def test_names_that_other_rows_join_are_no_contradiction(through_a_third_row, te
     ] * through_a_third_row
     assert (GIVEN_NAME in telling_kinds(store, rows(sure), rows([]))) == telling
     assert GIVEN_NAME not in telling_kinds(store, rows(sure), known=rows([(0, 1)]))
+
+
+def test_long_texts_from_one_template_contradict_if_their_endings_differ():
+    opening = "terms and conditions apply " * 80
+    texts = table(text=[opening + ending * 90 for ending in ("red kettle ", "red kettle ", "blue sofa 2 ")] + ["sofa"])
+    store = FeatureStore(Link(texts, texts, (("text", "text"),)))
+    assert contradictions(store, rows([(0, 1), (0, 2), (0, 3)]))[ENDING].tolist() == [False, True, False]
 
 
 @given(st.integers(1, 999), st.sampled_from([("TB", "GB"), ("kg", "g"), ("L", "ml")]))

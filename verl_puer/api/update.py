@@ -19,9 +19,10 @@ from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import Inputs, Task
 from verl_puer.readers.rereading import reread_tables
 from verl_puer.readers.stacking import Sources
+from verl_puer.scoring.context import RowsInUse, WholeTables
 from verl_puer.scoring.model import Result
 from verl_puer.scoring.scorer import Scorer
-from verl_puer.scoring.updating import moved, updated_scores
+from verl_puer.scoring.updating import moved, settled_entities, updated_scores
 from verl_puer.store.answers import carry_answers, labels_from_answers, named_pairs
 from verl_puer.store.folder import claim, read_summary
 from verl_puer.store.results import save_result
@@ -59,11 +60,16 @@ def update(
             raise InputError(f"{root} has changed since it was loaded. Load it again.")
         carry_answers(root, run.inputs, inputs, [own.successors for own in changes])
         inputs = inputs.with_answers(labels_from_answers(root, inputs))
-        stages = start_stages(inputs, root)
+        stages, store = start_stages(inputs, root), inputs.task.store
+        # The search has prepared every row for the compact roles, but an LLM enriches only those that it reads.
+        records = RowsInUse(store) if config.roles == "llm" else WholeTables(store, [store])
 
         def rescore(out: Path) -> Path:
-            scores = updated_scores(scorer, run.inputs.task.store, current.scores, inputs.task, changes)
-            matches = current.model.decision.matches(inputs.task, scores)
+            scores = updated_scores(scorer, run.inputs.task.store, current.scores, inputs.task, changes, records)
+            settled = None
+            if inputs.task.link.within_one_table:
+                settled = settled_entities(run.inputs.task, run.results[0], inputs.task, scores, changes[0])
+            matches = current.model.decision.matches(inputs.task, scores, settled)
             return save_result(replace(current, scores=scores, matches=matches), root, out)
 
         stages.depend_on([run.summary["stages"][-1]["folder"], config.rules, config.tables.duplicate_free])

@@ -4,8 +4,9 @@ import heapq
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from verl_puer.data.pairs import Floats, Labels, Pairs, Rows
+from verl_puer.data.pairs import Flags, Floats, Labels, Pairs, Rows
 from verl_puer.features.copies import later_copies
 from verl_puer.inputs import Task
 
@@ -18,19 +19,25 @@ class _Groups:
     """Rows that merge into groups. A group is named by one of its rows."""
 
     def __init__(
-        self, pairs: Pairs, probability: Floats, denied: Pairs, compared: list[int], copies: list[int]
+        self, start: Rows, pairs: Pairs, probability: Floats, denied: Pairs, compared: Rows, copies: Flags
     ) -> None:
-        size = len(compared)
-        self.group_of, self.compared, self.copies = np.arange(size), compared, copies
-        self.members = {row: [row] for row in range(size)}
+        """`start` names each row's first group. `compared` and `copies` are by row, and are summed by group."""
+        self.group_of = start.copy()
+        self.compared, self.copies = (np.bincount(start, own, len(start)).tolist() for own in (compared, copies))
+        self.members: dict[int, list[int]] = {}
+        for row, group in enumerate(start.tolist()):
+            self.members.setdefault(group, []).append(row)
         # For each group and each other one: the sum of their pairs' probabilities, and how many pairs that is.
-        self.links: list[dict[int, tuple[float, int]]] = [{} for _ in range(size)]
-        for (a, b), chance in zip(pairs.tuples(), probability.tolist(), strict=True):
-            self.links[a][b] = self.links[b][a] = chance, 1
+        self.links: list[dict[int, tuple[float, int]]] = [{} for _ in start]
+        ends = np.sort([start[pairs.left], start[pairs.right]], axis=0)
+        between = pd.Series(probability).groupby(list(ends), sort=False).agg(["sum", "size"])
+        for (a, b), total, count in zip(between.index, between["sum"].tolist(), between["size"].tolist(), strict=True):
+            if a != b:
+                self.links[a][b] = self.links[b][a] = total, count
         self.denied: dict[int, list[int]] = {}  # for each group, rows that a member is said to differ from
         for a, b in denied.tuples():
-            self.denied.setdefault(a, []).append(b)
-            self.denied.setdefault(b, []).append(a)
+            self.denied.setdefault(start[a], []).append(b)
+            self.denied.setdefault(start[b], []).append(a)
 
     def mean(self, a: int, b: int) -> float:
         total, count = self.links[a][b]
@@ -69,6 +76,7 @@ class Linkage:
     cutoff: float  # for one pair
     group_cutoff: float  # the cut-off nears this as two groups' pairs grow many
     neighbors: int
+    settled: Rows | None = None  # rows that share a number start as one group, unless it holds a non-match
 
 
 def average_linkage(task: Task, pairs: Pairs, probability: Floats, linkage: Linkage, ruled: Labels) -> Rows:
@@ -78,9 +86,14 @@ def average_linkage(task: Task, pairs: Pairs, probability: Floats, linkage: Link
     highest mean probability merge, for as long as that reaches the cut-off. Only a known match joins a non-match.
     """
     labels, counts = Labels.concat(task.labels, ruled), probability > min(NEGLIGIBLE, linkage.cutoff)
-    compared = np.minimum(np.bincount(np.r_[pairs.ends], minlength=len(task.link.left)), linkage.neighbors).tolist()
-    copies = later_copies(task.store.left).astype(int).tolist()
-    groups = _Groups(Pairs(*pairs.ends)[counts], probability[counts], labels[~labels.is_match], compared, copies)
+    denied, start = labels[~labels.is_match], np.arange(len(task.link.left))
+    if (settled := linkage.settled) is not None:
+        is_refuted = np.isin(settled, settled[denied.left][settled[denied.left] == settled[denied.right]])
+        start = np.where(is_refuted, start, pd.Series(start).groupby(settled).transform("first"))
+    compared = np.minimum(np.bincount(np.r_[pairs.ends], minlength=len(start)), linkage.neighbors)
+    groups = _Groups(
+        start, Pairs(*pairs.ends)[counts], probability[counts], denied, compared, later_copies(task.store.left)
+    )
     known = len(task.labels.matches)
     for at, rows in enumerate(labels.matches.tuples()):
         a, b = groups.group_of[list(rows)].tolist()
@@ -89,7 +102,10 @@ def average_linkage(task: Task, pairs: Pairs, probability: Floats, linkage: Link
     queue, allowance = list[tuple[float, int, int]](), linkage.cutoff - linkage.group_cutoff
 
     def offer(a: int, b: int) -> None:
-        if (chance := groups.mean(a, b)) >= linkage.group_cutoff + allowance / groups.links[a][b][1]:
+        total, count = groups.links[a][b]
+        needed = linkage.group_cutoff + allowance / count
+        # Most links fall short even before the absent pairs are counted.
+        if total >= needed * count and (chance := groups.mean(a, b)) >= needed:
             heapq.heappush(queue, (-chance, a, b))
 
     for a in groups.members:

@@ -14,10 +14,12 @@ MAX_FULLY_LISTED = 100
 GROUP_ALLOWANCE, MIN_GROUP_CUTOFF = 0.6, 0.25
 
 
-def pairs_within_entities(task: Task, scores: Scores, cutoff: float, neighbors: int) -> Matches:
+def pairs_within_entities(
+    task: Task, scores: Scores, cutoff: float, neighbors: int, settled: Rows | None = None
+) -> Matches:
     group_cutoff = min(max(float(expit(logit(cutoff) - GROUP_ALLOWANCE)), MIN_GROUP_CUTOFF), cutoff)
     required = task.rules.required(scores)
-    entity = _entities(task, scores, Linkage(cutoff, group_cutoff, neighbors), required)
+    entity = _entities(task, scores, Linkage(cutoff, group_cutoff, neighbors, settled), required)
     pairs = Pairs.union(pairs_sharing(entity, MAX_FULLY_LISTED), task.labels.matches)
     # A pair is as sure as it is by itself, or as its less sure row is of belonging to the entity.
     inside = task.link.directed(scores[entity[scores.left] == entity[scores.right]])

@@ -26,7 +26,7 @@ class RowChanges:
         columns = [name for name in earlier.columns if name in now.columns]
         old, new = (_rows(table, columns) for table in (earlier, now))
         successors = np.full(len(earlier), -1)
-        for by in (["id", "text"], ["text"], ["id"]) if numbered else (["id", "text"], ["id"], ["text"]):
+        for by in (["text"], ["id"]) if numbered else (["id", "text"], ["id"], ["text"]):
             # Of several copies, the first is paired with the first.
             old, new = (rows.assign(copy=rows.groupby(["source", *by]).cumcount()) for rows in (old, new))
             found = old.merge(new, on=["source", *by, "copy"])

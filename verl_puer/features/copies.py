@@ -5,7 +5,7 @@ import pandas as pd
 from verl_puer.data.pairs import Flags, Pairs, Rows
 from verl_puer.data.table import Columns
 from verl_puer.features.store import FeatureStore, TableFeatures
-from verl_puer.features.text import hashes, squeeze
+from verl_puer.features.text import each_distinct, hashes, squeeze
 
 
 def are_copies(store: FeatureStore, pairs: Pairs) -> Flags:
@@ -22,9 +22,12 @@ def later_copies(table: TableFeatures) -> Flags:
 
 
 def _cells(table: TableFeatures, aligned: Columns) -> Rows:
-    def text(row: tuple[str, ...]) -> str:
-        cells = [" ".join(cell.split()) if squeeze(cell) else "" for cell in row]
+    def spaced(cell: str) -> str:
+        return " ".join(cell.split()) if squeeze(cell) else ""
+
+    def text(cells: tuple[str, ...]) -> str:
         return "\n".join([*cells[: len(aligned)], *sorted(filter(None, cells[len(aligned) :]))])
 
-    columns = map(table.text, [*aligned, *(name for name in table.all_columns if name not in aligned)])
+    names = [*aligned, *(name for name in table.all_columns if name not in aligned)]
+    columns = (each_distinct(spaced, table.text(name)) for name in names)
     return table.cache.get_or_compute(("cells", aligned), lambda: hashes(map(text, zip(*columns, strict=True))))

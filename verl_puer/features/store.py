@@ -12,7 +12,7 @@ from verl_puer.data import formats
 from verl_puer.data.dataset import Link, NewTables
 from verl_puer.data.pairs import AnyPairs, Flags, Floats, Pairs, Rows
 from verl_puer.data.table import Columns, Record, Table
-from verl_puer.features.text import has_word, hashes, normalise, squeeze
+from verl_puer.features.text import each_distinct, has_word, hashes, normalise, squeeze
 from verl_puer.features.vectors import TERMS, Vocabulary, terms_in_any, terms_of
 
 Value = TypeVar("Value")
@@ -74,8 +74,8 @@ class TableFeatures:
         """Return a column's normalised text."""
 
         def spell() -> list[str]:
-            cells = zip(self.table.columns[name], self.values(name), strict=True)
-            return [value or normalise(cell) for cell, value in cells]
+            cells = zip(self.values(name), each_distinct(normalise, self.table.columns[name]), strict=True)
+            return [value or text for value, text in cells]
 
         return self.cache.get_or_compute(("text", name), spell)
 
@@ -85,9 +85,14 @@ class TableFeatures:
 
     def squeezed(self, columns: Columns) -> NDArray[np.object_]:
         """Return each row's text in these columns, without punctuation or spaces."""
-        return self.cache.get_or_compute(
-            ("squeezed", columns), lambda: np.array(list(map(squeeze, self.lines(columns))), object)
-        )
+
+        def build() -> NDArray[np.object_]:
+            if len(columns) == 1:
+                return np.array(each_distinct(squeeze, self.text(columns[0])), object)
+            cells = zip(*(self.squeezed((name,)) for name in columns), strict=True)
+            return np.array(list(map("".join, cells)), object)
+
+        return self.cache.get_or_compute(("squeezed", columns), build)
 
     def terms(self, columns: Columns, kind: str) -> csr_matrix:
         """Return which terms of one kind each row holds in these columns, as ones."""

@@ -1,7 +1,8 @@
 """Records as text, and text as terms."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2b
+from typing import TypeVar
 
 import numpy as np
 import regex
@@ -11,6 +12,8 @@ from verl_puer.data.numbers import plain_number
 from verl_puer.data.table import Record
 from verl_puer.features.scripts import fold
 from verl_puer.features.units import in_usual_units
+
+Value = TypeVar("Value")
 
 # Only this much of a cell is compared, so that one huge cell cannot dominate time or memory.
 COMPARED_CHARACTERS, COMPARED_ENDING = 2000, 1000
@@ -34,6 +37,12 @@ def normalise(cell: str) -> str:
         # Texts that share a long opening differ at their ends.
         cell = f"{cell[: COMPARED_CHARACTERS - COMPARED_ENDING]} {cell[-COMPARED_ENDING:]}"
     return in_usual_units(fold(cell))
+
+
+def each_distinct(function: Callable[[str], Value], cells: Sequence[str]) -> list[Value]:
+    """Return `function` of each cell, and call it once for each distinct one, since a column's values repeat."""
+    results = {cell: function(cell) for cell in set(cells)}
+    return [results[cell] for cell in cells]
 
 
 def has_word(text: str) -> bool:

@@ -58,7 +58,7 @@ def _ones(size: int) -> NDArray[np.float32]:
 
 
 def _split(rows: list[str], kind: str) -> csr_matrix:
-    held = [b"".join(map(_HASHED[kind], row.split())) for row in rows]
+    held = text.each_distinct(lambda row: b"".join(map(_HASHED[kind], row.split())), rows)
     terms, starts = np.frombuffer(b"".join(held), np.int32).copy(), np.cumsum([0, *map(len, held)]) // 4
     matrix = csr_matrix((np.ones(len(terms), np.float32), terms, starts), shape=(len(rows), DIMENSIONS))
     matrix.sum_duplicates()

@@ -68,7 +68,7 @@ def _write(book: Workbook, title: str, rows: pd.DataFrame, total: int) -> None:
         starts_an_entity = title == ENTITIES and cells[0] != lines[number - 1][0]
         style = bold if number == 0 else first if starts_an_entity else text
         for at, cell in enumerate(cells):
-            if cell or style is first:
+            if cell:
                 _write_text(sheet, number, at, cell[:EXCEL_CELL_CHARACTERS], style)
 
 

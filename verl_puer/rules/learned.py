@@ -17,6 +17,7 @@ MAX_RULES, MAX_FURTHER_TESTS, MAX_FIELDS = 8, 3, 10
 MIN_GAIN = 0.002  # in F1, or in the share of matches that blocking keys cover
 # A rule starts with a key, so that it is run without comparing all pairs. A key may give a row this many partners.
 MAX_PARTNERS = 50
+KEY_COST = 10  # in pairs for each match
 PREFIXES, SIMILARITIES, EDITS = (4, 10, 20), (0.7, 0.8, 0.9), (1, 3)
 SHORT = 30  # characters; counting edits is slow and tells little in longer values
 SAMPLE_ROWS = 3000
@@ -160,7 +161,9 @@ def _blocking_keys(keys: list[str], holds: dict[str, Flags], is_match: Flags) ->
         useful = [key for key in keys if gains[key] > MIN_GAIN * is_match.sum()]
         if not useful:
             break
-        # Every key is charged a pair for each match, or those that add just a few matches would come first.
-        chosen.append(max(useful, key=lambda key: gains[key] / ((holds[key] & ~covered).sum() + is_match.sum())))
+        # Every key has a cost of its own too, or the few that are allowed would go to those that add little.
+        chosen.append(
+            max(useful, key=lambda key: gains[key] / ((holds[key] & ~covered).sum() + KEY_COST * is_match.sum()))
+        )
         covered |= holds[chosen[-1]]
     return chosen

@@ -6,7 +6,7 @@ import numpy as np
 
 from verl_puer.config.core import DecisionConfig
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import Flags, Floats, Labels, Matches, Pairs, Scores
+from verl_puer.data.pairs import Flags, Floats, Labels, Matches, Pairs, Rows, Scores
 from verl_puer.data.rivals import Cardinality
 from verl_puer.entities.matches import pairs_within_entities
 from verl_puer.inputs import Task
@@ -24,16 +24,20 @@ class Decision:
     contradictions: list[str] = field(default_factory=list)  # the kinds that make a pair doubtful in these tables
     max_lead: float | None = None  # of a pair's log-odds over the pretrained Matcher's
     duplicate_free: list[str] = field(default_factory=list)  # the tables of `resolve` that seem to be
+    depth: int | None = None  # of the lists, where a sample has shown that they may be shorter than K
 
     @property
     def enforced_sides(self) -> list[int]:
         return self.cardinality.unique_sides if self.enforced else []
 
-    def matches(self, task: Task, scores: Scores) -> Matches:
-        """Return the pairs that match. A rule overrules the probability, and a label overrules both."""
+    def matches(self, task: Task, scores: Scores, settled: Rows | None = None) -> Matches:
+        """Return the pairs that match. A rule overrules the probability, and a label overrules both.
+
+        In one table, the rows that share a number in `settled` are an entity already.
+        """
         link, labels = task.link, task.labels
         if link.within_one_table and not self.enforced_sides:
-            return pairs_within_entities(task, scores, self.cutoff, self.neighbors)
+            return pairs_within_entities(task, scores, self.cutoff, self.neighbors, settled)
         ruled = task.rules.required(scores).without(labels)
         rest = scores.without(labels).without(ruled)
         rest = rest[rest.probability >= self.cutoff]

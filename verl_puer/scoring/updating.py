@@ -11,7 +11,8 @@ from verl_puer.data.rivals import Rivals
 from verl_puer.entities.versions import RowChanges
 from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import Task
-from verl_puer.scoring.context import Context, RowsInUse
+from verl_puer.scoring.context import Context, Records
+from verl_puer.scoring.model import Result
 from verl_puer.scoring.reading import Reader
 from verl_puer.scoring.scorer import Scorer, calibrate
 
@@ -26,14 +27,12 @@ def moved(link: Link, pairs: AnyPairs, positions: Sequence[Rows]) -> AnyPairs:
 
 
 def updated_scores(
-    scorer: Scorer, earlier: FeatureStore, scores: Scores, task: Task, changes: Sequence[RowChanges]
+    scorer: Scorer, earlier: FeatureStore, scores: Scores, task: Task, changes: Sequence[RowChanges], records: Records
 ) -> Scores:
     """Return the scores of the task's tables, given the `scores` of their `earlier` version."""
     link, trained, unchanged = task.link, scorer.model.trained, [own.unchanged for own in changes]
-    records = RowsInUse(task.store)
     reader, kept = Reader(scorer.roles, trained, records), moved(link, scores, unchanged)
-    depth = int(np.nanmax(scores.rank, initial=1))
-    new = reader.match(_candidates(scorer, earlier, task, changes, depth).without(kept))
+    new = reader.match(_candidates(scorer, earlier, task, changes).without(kept))
     scored = Scored.concat(kept, new)
 
     # The Selector's answer rests on each record's best rival, so a stored pair is read again if that has changed.
@@ -52,9 +51,19 @@ def updated_scores(
     return Scores.concat(current, scorer.conclude(evidence, context, records))
 
 
-def _candidates(
-    scorer: Scorer, earlier: FeatureStore, task: Task, changes: Sequence[RowChanges], depth: int
-) -> Candidates:
+def settled_entities(earlier: Task, result: Result, task: Task, scores: Scores, changes: RowChanges) -> Rows:
+    """Number one table's rows so that an earlier entity shares a number, unless something that joined it is gone."""
+    entity, _ = earlier.link.entities(result.matches)
+    was_certain = Pairs.concat(earlier.labels.matches, earlier.rules.required(result.scores))
+    now = task.link.oriented(Pairs(*(changes.successors[rows] for rows in was_certain.ends)))
+    withdrawn = was_certain[~now.isin(Pairs.concat(task.labels.matches, task.rules.required(scores)))]
+    is_whole = ~np.isin(entity, np.r_[entity[changes.unchanged < 0], entity[withdrawn.left]])
+    settled = -1 - np.arange(changes.size)
+    settled[changes.unchanged[is_whole]] = entity[is_whole]
+    return settled
+
+
+def _candidates(scorer: Scorer, earlier: FeatureStore, task: Task, changes: Sequence[RowChanges]) -> Candidates:
     """Return the changed rows' nearest rows, old and new alike, and the labelled pairs."""
     blocker, model, store = scorer.roles.blocker, scorer.model.trained.folders["blocker"], task.store
     rows, found = changes[LEFT].changed_rows, [Candidates.empty()]
@@ -63,7 +72,7 @@ def _candidates(
         gone = earlier.left.fingerprints()[changes[LEFT].unchanged < 0]
         rows = np.union1d(rows, np.flatnonzero(np.isin(store.left.fingerprints(), gone)))
     if len(rows):
-        near = blocker.retrieve(model, store, rows, depth)
+        near = blocker.retrieve(model, store, rows, scorer.model.decision.depth)
         found.append(near[near.shares_a_row_with(rows, rows if store.link.within_one_table else rows[:0])])
     if not store.link.within_one_table and len(rows := changes[RIGHT].changed_rows):
         found.append(blocker.nearest(model, store, RIGHT, rows))

@@ -74,9 +74,10 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
     last = co_train(steps, labeller)
 
     steps.begin("final")
-    candidates = last.retrieved
+    candidates, depth = last.retrieved, None
     if steps.sample is not None:
-        candidates = steps.retrieve(last.confirmed, None, needed_depth(link, last.scored))
+        depth = needed_depth(link, last.scored)
+        candidates = steps.retrieve(last.confirmed, None, depth)
     evidence = steps.select(steps.match(candidates))
     trained = steps.finish()
 
@@ -100,6 +101,7 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
         guess.contradictions,
         guess.max_lead,
         guess.duplicate_free,
+        depth,
     )
     scores = apply_overrides(scores, decision, steps.reader)
     model = Model(trained, calibration, decision, corrector)

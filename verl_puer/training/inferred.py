@@ -17,7 +17,7 @@ from verl_puer.scoring.estimates import MIN_KNOWN
 
 # Two entities are surely different if the mean probability of the pairs between them is below this.
 SURELY_APART = 0.2
-# A table's duplicates come in pairs if this share of the records that surely have any have just one.
+# A table's duplicates come in pairs if this share of the records that seem to have any have just one.
 MOSTLY_PAIRS = 0.7
 # The pretrained Matcher ties near copies, which the Blocker's similarity tells apart. This brings it to the same scale.
 SIMILARITY_SCALE = 10
@@ -67,7 +67,8 @@ def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesCo
     if link.within_one_table:
         # Known pairs that were found by a join rank first in any table, so they cannot show that it holds only pairs.
         inferred = by_entities(task, pretrained, neighbors, guess)
-        partners = np.bincount(link.directed(sure[sure.isin(inferred.matches)]).left)
+        accepted = pretrained[pretrained.matcher_logit > 0]
+        partners = np.bincount(link.directed(accepted[accepted.isin(inferred.matches)]).left)
         if has_many or (partners == 1).sum() < MOSTLY_PAIRS * (partners > 0).sum():
             return replace(guess, inferred=inferred, cardinality=Cardinality(0, 0))
     elif has_many:
