@@ -40,6 +40,7 @@ def test_the_tutorial(checkout):
     assert done.returncode == 0, done.stderr
     assert "left price (tables.ignore)" in done.stdout and "'00007' and 'S7726' match." in done.stdout
     assert read("new-matches.csv")["left_id"].tolist() == ["A-1"] and len(read("runs/both/matches.csv")) > 200
+    assert read("runs/customers/changes.csv")["change"].tolist() == ["created"]
 
     def interruptible():
         signal.signal(signal.SIGINT, signal.SIG_DFL)

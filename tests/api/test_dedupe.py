@@ -45,7 +45,7 @@ def test_no_measure_counts_a_mirrored_or_self_pair(run):
     assert run.evaluate(gold=gold).f1 == 1
     once = run.blocking(pd.DataFrame(found))
     # Two copies of one row are each compared with it, and not with each other.
-    compared = run.result.matches.isin(run.result.scores).mean()
+    compared = run.result.matches.isin(run.result.scores[run.result.scores.rank <= 20]).mean()
     assert run.blocking(gold).equals(once) and once["PC"].iloc[-1] == pytest.approx(compared)
 
 

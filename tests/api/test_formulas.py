@@ -49,7 +49,9 @@ def test_no_file_holds_a_formula_and_each_is_read_back(puer, hostile_run, tmp_pa
     for file in [*folder.glob("*.csv"), *tmp_path.glob("*.csv")]:
         with file.open(encoding="utf-8", newline="") as lines:
             starts = {cell[:2] for row in csv.reader(lines) for cell in row}
-        assert "'=" in starts and not any(start.startswith("=") for start in starts)
+        assert not any(start.startswith("=") for start in starts)
+        # There, each id follows its table's name.
+        assert "'=" in starts or file.name == "golden_sources.csv"
     assert pd.read_parquet(tmp_path / "found.parquet").equals(hostile_run.matches)
     assert hostile_run.matches["left_id"].str.startswith("=").sum() > 100
     assert pairs(read(tmp_path / "scores.csv")) == pairs(read(matches))

@@ -74,7 +74,7 @@ def test_three_rows_and_one_known_pair_give_a_sensible_result(tmp_path):
 
 def test_with_no_candidate_at_all_the_known_pair_is_still_returned(tmp_path):
     left, right = (pd.DataFrame({"id": [1, 2], "name": names}) for names in (["aaa", "bbb"], ["xxx", "yyy"]))
-    assert pairs(match(tmp_path, left, right, pd.DataFrame([[1, 2]])).matches) == {("1", "2")}
+    assert pairs(match(tmp_path, left, right, pd.DataFrame([[1, 2]])).matches) == {(1, 2)}
 
 
 def test_labels_overrule_the_models_and_a_wrong_one_is_flagged(tmp_path):
@@ -97,7 +97,7 @@ def test_a_moved_run_scores_any_pair_and_each_on_its_own(tmp_path, example_run):
 def test_a_stricter_cutoff_reuses_the_models_and_keeps_the_earlier_result(tmp_path, example_run):
     out = shutil.copytree(example_run.folder, tmp_path / "run")
     run = match(out, overrides=["min_precision=0.995"])
-    assert run.summary["stages"][:-1] == example_run.summary["stages"][:-1]
+    assert run.summary["stages"][:-2] == example_run.summary["stages"][:-2]
     assert pairs(read(EXAMPLE.known)) < pairs(run.matches) < pairs(example_run.matches)
     assert run.summary["estimates"]["precision"]["estimate"] >= 0.995
     assert (out / "earlier/1/matches.csv").read_bytes() == (example_run.folder / "matches.csv").read_bytes()

@@ -46,6 +46,7 @@ def test_one_stray_date_does_not_turn_postcodes_into_dates():
 @pytest.mark.parametrize("stored_as_days", [False, True])
 def test_new_rows_may_have_their_dates_in_the_other_form(stored_as_days):
     tables = [TASK.left, TASK.left.assign(dob=serial(TASK.left["dob"]))]
-    stored = load_inputs(tables[stored_as_days], TASK.right.drop(columns="Born"), TASK.known).task.store.left
-    arrivals = NewRows.read(read_table(tables[not stored_as_days], "rows"), stored, "ref", same_id_needed=False)
+    inputs = load_inputs(tables[stored_as_days], TASK.right.drop(columns="Born"), TASK.known)
+    stored, own = inputs.task.store.left, inputs.sides[0]
+    arrivals = NewRows.read(read_table(tables[not stored_as_days], "rows"), stored, own, same_id_needed=False)
     assert len(arrivals.new) == 0

@@ -1,4 +1,4 @@
-"""Run folders of earlier releases still open. Format 1 was written by commit d7123a7, with write.py."""
+"""Run folders of earlier releases still open. Format 1 was written by commit d7123a7 and format 2 by 6f110cf, with write.py."""
 
 import json
 import tarfile
@@ -56,6 +56,15 @@ def test_a_refit_obeys_its_answers_and_keeps_the_stored_result(folder):
     assert all(((one["left_id"], one["right_id"]) in found) == (one["answer"] == "yes") for one in answers)
     assert len(found & pairs(stored)) > 0.9 * len(stored)
     assert any(read(kept).equals(stored) for kept in folder.glob("earlier/*/matches.csv"))
+
+
+@pytest.mark.slow
+def test_an_update_keeps_its_cluster_ids(folder):
+    stored, run = read(folder / "clusters.csv"), verl_puer.load(folder)
+    assert run.clusters.astype(str).equals(stored) and len(run.golden) == stored["cluster_id"].nunique()
+    updated = run.update([own.cells.sort_index() for own in run.inputs.as_read.values()])
+    both = stored.merge(updated.clusters.astype(str), on=list(stored.columns[1:]))
+    assert len(both) == len(stored) and (both["cluster_id_x"] == both["cluster_id_y"]).mean() > 0.97
 
 
 def test_no_stage_of_another_algorithm_is_reused(example_run, tmp_path, monkeypatch):

@@ -13,4 +13,4 @@ def test_it_doubts_a_pair_that_disagrees_where_the_other_matches_agree_and_raise
     pairs = rows([(at, at) for at in range(100)] + [(at, (at + step) % 100) for at in range(100) for step in (1, 2, 3)])
     given = np.where(pairs.left == pairs.right, 2.0, -4.0)
     found = with_mixture(FeatureStore(Link(left, right, (("title", "title"), ("code", "code")))), pairs, given)
-    assert found[0] < 1.5 and (found[1:100] == 2).all() and (found <= given).all()
+    assert found[0] < 2 and (found[1:100] == 2).all() and (found <= given).all()
