@@ -34,6 +34,7 @@ class Layout:
     name: str
     id_column: str
     fields: dict[str, str]  # by column
+    formats: dict[str, str] = field(default_factory=dict)  # by field; these settle what a few later rows cannot
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +47,6 @@ class AsRead:
     cells: pd.DataFrame  # every cell as it was, in the table's order, indexed by its row's place in the file
     layouts: Sequence[Layout] = ()  # in `resolve`, whose cells are each row's table, its id and its fields
     integer_ids: bool = False  # its source held them as integers, so Python gets them back as such
-
-    @property
-    def id_columns(self) -> list[str]:
-        """The id column of each table that was read."""
-        return [layout.id_column for layout in self.layouts] or [self.id_column]
 
 
 class Rules:

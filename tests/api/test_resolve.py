@@ -1,5 +1,7 @@
 """Any number of tables, and results in the shapes that people use."""
 
+import shutil
+
 import openpyxl
 import pandas as pd
 import pytest
@@ -8,7 +10,9 @@ import verl_puer
 from tests.conftest import ROOT, read
 from tests.synthetic import duplicates
 from verl_puer.api.review import Review
+from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError, InputError
+from verl_puer.readers.stacking import by_name, load_stacked
 
 FOLDER = ROOT / "examples/customers"
 TABLES = [FOLDER / f"{name}.csv" for name in ("crm", "shop", "events")]
@@ -107,6 +111,41 @@ def test_bad_input_is_refused_before_any_work(tmp_path, tables, known, settings,
     with pytest.raises(error, match=message):
         verl_puer.resolve(tables, known, out=tmp_path / "run", overrides=settings)
     assert not (tmp_path / "run").exists()
+
+
+def fields(tables, *settings):
+    inputs = load_stacked(by_name(tables), None, load_config(overrides=settings).tables)
+    return [layout.fields for layout in inputs.sides[0].layouts]
+
+
+def test_columns_share_a_field_only_if_they_say_the_same():
+    shop, events = fields(TABLES[1:])
+    assert events["birth_date"] != shop["Updated"] and events["attendee"] == shop["Surname"] == shop["First name"]
+    shop, events = fields(TABLES[1:], "tables.ignore=Surname")
+    assert shop["Surname"] not in events.values()
+    first = pd.DataFrame({"item": ["kettle", "lamp"], "price": [9, 20]})
+    _, second = fields([first, first.rename(columns={"price": "Price ($)"}).assign(**{"Price (€)": [6, 15]})])
+    assert second["Price ($)"] == "price" != second["Price (€)"]
+
+
+@pytest.mark.slow
+def test_columns_in_another_order_are_no_edit_and_a_lone_date_is_read_as_its_tables_were(run, tmp_path):
+    copy, shop = verl_puer.load(shutil.copytree(run.folder, tmp_path / "run")), read(TABLES[1])
+    ruled = copy.update(TABLES[0], shop[shop.columns[::-1]], TABLES[2], overrides=["rules.never=l.born <> r.born"])
+    assert ruled.summary["update"]["edited"] == 0
+    row = read(TABLES[2]).query("birth_date.str.match('0[1-7]/0[89]')")[:1]
+    own = ruled.clusters.query("table == 'events'").set_index("id")["cluster_id"][row["ticket_id"].item()]
+    assert ruled.assign(row.assign(ticket_id="new"))["cluster_id"].tolist() == [own]
+
+
+@pytest.mark.slow
+def test_a_list_of_one_table_keeps_its_ids_when_others_join_it(tmp_path):
+    before = verl_puer.dedupe(TABLES[2], out=tmp_path, overrides=QUICK).clusters
+    settings = [*QUICK, "cardinality=one-to-one", "rules.always=l.email = r.email", "rules.never=l.phone <> r.phone"]
+    after = verl_puer.resolve(TABLES, out=tmp_path, overrides=settings)
+    both = before.merge(after.clusters.query("table == 'events'"), on="id")
+    assert (both["cluster_id_x"] == both["cluster_id_y"]).mean() > 0.8
+    assert after.evaluate(entities=tmp_path / "clusters.csv").actual == len(after.matches)
 
 
 def test_match_given_three_tables_points_to_resolve(puer, tmp_path):

@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.conftest import table
+from tests.conftest import ROOT, read
+from verl_puer.data.table import Table
 from verl_puer.entities.ids import Entities, inherited
 from verl_puer.entities.versions import RowChanges
 
@@ -36,13 +38,30 @@ def test_ids_name_the_groups_and_a_retired_one_never_returns(months):
         assert (again.ids == entities.ids).all() and again.changes.empty
 
 
-def test_a_row_is_followed_by_its_id_unless_that_names_something_else():
-    earlier = table(name_=["Ann Lee, Leeds", "Bob Ray, York", "Cyd Fox, Hull"])
-    changes = RowChanges.between(earlier, table(name_=["Ann Leigh, Leeds", "Bob Ray, York", "Wu Ming"]), numbered=False)
-    assert changes.successors.tolist() == [0, 1, -1] and changes.changed_rows.tolist() == [0, 2]
-    assert changes.counts() == {"added": 1, "edited": 1, "deleted": 1}
+CRM = read(ROOT / "examples/customers/crm.csv")
 
 
-def test_numbered_rows_are_followed_by_their_cells():
-    earlier, now = table(who=["Ann Lee", "Ann Lea", "Bob Ray", "Bob Ray"]), table(who=["Ann Lea", "Bob Ray", "Bob Ray"])
-    assert RowChanges.between(earlier, now, numbered=True).successors.tolist() == [-1, 0, 1, 2]
+def changes(now, numbered=False):
+    earlier, now = (Table.of("crm", list(rows["id"]), rows.drop(columns="id").to_dict("list")) for rows in (CRM, now))
+    return RowChanges.between(earlier, now, numbered=numbered)
+
+
+def test_a_row_is_followed_by_its_id_unless_that_names_someone_else():
+    moved = changes(CRM.assign(phone="0113 496 0000", town="Ely", updated="2026-01-01"))
+    assert moved.counts() == {"added": 0, "edited": len(CRM), "deleted": 0}
+    half = len(CRM) // 2
+    strangers = CRM[half : 2 * half].assign(id=list(CRM["id"][:half]), town="Ely")
+    assert (changes(strangers).successors[:half] < 0).mean() > 0.9
+
+
+@pytest.mark.parametrize("numbered", [False, True])
+def test_renumbered_rows_are_followed_by_their_cells(numbered):
+    found = changes(CRM[1:].assign(id=list(CRM["id"][:-1])), numbered)
+    assert found.successors.tolist() == list(range(-1, len(CRM) - 1)) and not found.is_edited.any()
+
+
+def test_without_ids_an_edited_row_is_found_by_its_likeness():
+    now = CRM[3:].copy()
+    now.loc[50, "phone"] = "07700 900000"
+    found = changes(now, numbered=True)
+    assert found.successors[50] == 47 and found.counts() == {"added": 0, "edited": 1, "deleted": 3}

@@ -11,7 +11,7 @@ from verl_puer.report.golden import Merger
 COLUMNS = ["id", "name", "phone", "seen"]
 TABLES = {
     "crm": [
-        ["1", "Ann Lee", "unknown", "25/03/2024"],
+        ["1", "Ann Lee", "unknown", "25/03/2024 14:30"],
         ["2", "ANN  LEE", "Unknown", "02/01/2020"],
         ["3", "Bob", "tbc", ""],
     ],

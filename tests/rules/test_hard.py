@@ -25,7 +25,7 @@ def as_read(**columns):
 
 PEOPLE = as_read(
     zip=["007", "7", "007", "N/A"],
-    age=["9", "10", "30", ""],
+    age=["9", "10", "30", "old"],
     born=["25/03/2024", "2024-03-25", "01/02/2020", ""],
     **{"Tax no": ["12345678901234567891", "12345678901234567892", "", ""]},
 )
@@ -44,6 +44,7 @@ def rules(*settings, sides=(PEOPLE, PEOPLE)):
         ('l."tax no" = r."Tax no"', []),
         ("L.born = R.BORN -- the same day", [(0, 1)]),
         ("l.zip = r.zip OR l.born = r.born", [(0, 1), (0, 2)]),
+        ("l.age = 9 AND l.born = r.born", [(0, 1)]),
         ("l.age + 1 = r.age", [(0, 1)]),
         ("left(l.age, 1) = '1' AND l.born = r.born", [(0, 1)]),
     ],
@@ -82,6 +83,11 @@ def test_a_rule_with_no_equality_is_tried_on_the_candidates_and_says_so(caplog):
 def test_a_bad_rule_is_refused_by_its_column_or_place(condition, message):
     with pytest.raises(ConfigError, match=f"rules.never, in .*{message}"):
         rules(f"rules.never={condition}")
+
+
+def test_two_columns_that_differ_in_case_alone_are_refused_in_one_rule():
+    with pytest.raises(ConfigError, match="SQL ignores case"):
+        rules('rules.never=l.town <> r.town OR l."Town" <> r."Town"', sides=[as_read(town=["a"], Town=["b"])] * 2)
 
 
 def test_the_database_reads_no_file(tmp_path):

@@ -1,3 +1,5 @@
+import re
+
 import duckdb
 import pytest
 
@@ -24,7 +26,9 @@ def test_the_printed_rules_run_in_duckdb_and_give_the_printed_f1(example_run, pu
     conditions = [line for line in printed.splitlines() if not line.startswith("--")]
     ids = example_run.summary["decisions"]["id_columns"]
     f1 = f1_in_duckdb(conditions, example_run, EXAMPLE.left, EXAMPLE.right, ids, one_table=False, as_text=True)
-    assert 0 < len(conditions) <= 8 and f"F1 {100 * f1:.1f}." in printed
+    assert 0 < len(conditions) <= 8 and float(re.search(r"F1 (\d+\.\d)", printed)[1]) == pytest.approx(
+        100 * f1, abs=0.06
+    )
 
 
 @pytest.mark.slow

@@ -1,4 +1,7 @@
-"""Run folders of earlier releases still open. Format 1 was written by commit d7123a7 and format 2 by 6f110cf, with write.py."""
+"""Run folders of earlier releases still open.
+
+Format 1 was written by commit d7123a7 and format 2 by 6f110cf, with write.py.
+"""
 
 import json
 import tarfile

@@ -101,8 +101,8 @@ def reasons(task: Task, result: Result, own: Scores, rivals: Scores, compared: b
         said.append("Both rows are in one table, which seems duplicate-free. If it is not, set tables.with_duplicates.")
     said += [
         f"Its records differ in their {kind}, which few matches here do. Mark one such pair as a match to allow it."
-        for kind, has_it in contradictions(task.store, own).items()
-        if has_it.any() and kind in decision.contradictions
+        for kind, has_it in contradictions(task.store, own, decision.contradictions).items()
+        if has_it.any()
     ]
     said.append("The Blocker missed it." if np.isnan(rank) else f"The Blocker ranked it number {rank:.0f}.")
     if own.before_judge.item() != probability:

@@ -65,5 +65,5 @@ def _find(inputs: Inputs, id_: str) -> tuple[int, int]:
     if len(found) == 1 or (found and inputs.job != "match"):
         return found[0]
     tables = [layout.name for layout in inputs.sides[0].layouts] or ["left", "right"] * (inputs.job == "match")
-    hint = f" If several have it, put its table before it, as in {key_of(tables[0], id_)}." if tables else ""
+    hint = f" If several have it, put its table before it, as in {key_of(tables[0], '17')}." if tables else ""
     raise InputError(f"{id_!r} is not the id of one row of this run.{hint}")

@@ -4,16 +4,13 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from verl_puer.config.core import Config
-from verl_puer.data.pairs import Rows
 from verl_puer.entities.clusters import cluster
 from verl_puer.entities.ids import Entities, inherited, numbered
-from verl_puer.entities.versions import RowChanges
+from verl_puer.entities.versions import follow
 from verl_puer.errors import InputError
 from verl_puer.inputs import Inputs
-from verl_puer.readers.ids import ROW_NUMBER
+from verl_puer.readers.ids import is_numbered
 from verl_puer.report.files import write_files
 from verl_puer.scoring.model import Result
 from verl_puer.store.entities import load_entities, save_entities
@@ -43,12 +40,6 @@ def finish(inputs: Inputs, config: Config, stages: Stages, saved: Path, extra: d
         logger.warning("The folder's earlier result is kept in %s.", kept)
 
 
-def row_changes(earlier: Inputs, now: Inputs) -> list[RowChanges]:
-    """Return, for each table, what has become of its rows."""
-    versions = zip(earlier.tables, now.tables, now.as_read.values(), strict=True)
-    return [RowChanges.between(old, new, numbered=ROW_NUMBER in read.id_columns) for old, new, read in versions]
-
-
 def _earlier_list(root: Path) -> MasterList | None:
     if not (root / SUMMARY).exists():
         return None
@@ -61,15 +52,13 @@ def _earlier_list(root: Path) -> MasterList | None:
 
 
 def _entities(inputs: Inputs, result: Result, earlier: MasterList | None) -> Entities:
-    decision, firsts = result.model.decision, list(map(inputs.dataset.first_record, inputs.tables))
-    if inputs.task.link.within_one_table and not decision.enforced_sides:
-        groups, _ = inputs.task.link.entities(result.matches)
+    link = inputs.task.link
+    if link.within_one_table:
+        groups, _ = link.entities(result.matches)
     else:
-        groups = cluster(inputs, [result.matches], decision.neighbors)
-    if earlier is None or earlier.inputs.job != inputs.job:
+        groups = cluster(inputs, [result.matches], result.model.decision.neighbors)
+    if earlier is None:
         return numbered(groups, inputs.file_order)
-    by_table = zip(row_changes(earlier.inputs, inputs), firsts, strict=True)
-    successors: Rows = np.concatenate(
-        [np.where(own.successors < 0, -1, own.successors + first) for own, first in by_table]
-    )
+    are_numbered = any(map(is_numbered, inputs.as_read.values()))
+    successors = follow(earlier.inputs.tables, inputs.tables, numbered=are_numbered)
     return inherited(groups, inputs.file_order, earlier.entities, successors)

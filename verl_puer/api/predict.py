@@ -59,7 +59,7 @@ def with_new_cells(inputs: Inputs, given: Given) -> list[AsRead]:
         if rows is None:
             return read
         new = rows.as_read.cells[rows.places >= len(read.cells)].reindex(columns=read.cells.columns, fill_value="")
-        return replace(read, cells=pd.concat([read.cells, new]))
+        return replace(read, cells=pd.concat([read.cells, new]), layouts=[*read.layouts, *rows.as_read.layouts])
 
     link = inputs.task.link
     left, right = map(longer, inputs.sides, added_rows(link, given))

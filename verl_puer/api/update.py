@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from verl_puer.api.fit import start_stages
-from verl_puer.api.master import finish, row_changes
+from verl_puer.api.master import finish
 from verl_puer.api.settings import checked_against
 from verl_puer.config.core import Config
 from verl_puer.config.load import load_config
@@ -17,6 +17,7 @@ from verl_puer.entities.versions import RowChanges
 from verl_puer.errors import ConfigError, InputError
 from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import Inputs, Task
+from verl_puer.readers.ids import is_numbered
 from verl_puer.readers.rereading import reread_tables
 from verl_puer.readers.stacking import Sources
 from verl_puer.scoring.context import RowsInUse, WholeTables
@@ -50,7 +51,8 @@ def update(
     if run.folder != root:
         raise InputError(f"{run.folder} is an earlier result, which is not changed. Update {root} instead.")
     read = reread_tables(tables, run.inputs, config.tables)
-    changes = row_changes(run.inputs, read)
+    versions = zip(run.inputs.tables, read.tables, read.as_read.values(), strict=True)
+    changes = [RowChanges.between(old, new, numbered=is_numbered(own)) for old, new, own in versions]
     counts = {name: sum(own.counts()[name] for own in changes) for name in ("added", "edited", "deleted")}
     if not force:
         _check_deletions(run.inputs, changes)

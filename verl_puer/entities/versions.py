@@ -1,17 +1,23 @@
-"""Follows a table's rows into its next version."""
+"""Follows rows into their tables' next version."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from rapidfuzz import fuzz, process
+from scipy.sparse import csr_matrix
+from sparse_dot_topn import sp_matmul_topn
 
 from verl_puer.data.pairs import Flags, Rows
 from verl_puer.data.table import Table, plain_id
+from verl_puer.features.vectors import DIMENSIONS, row_dots, scale_terms, terms_of, unit_rows
 
-# Out of 100. If less of a row is left, its id has come to name something else.
-STILL_THE_SAME = 50
+# Cosines of rare n-grams. Below the first, a row's id has come to name something else. With no ids to go by, an edited
+# row must reach the second.
+SAME_WITH_ID, SAME_WITHOUT_ID = 0.25, 0.7
+RARITY_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,23 +28,9 @@ class RowChanges:
 
     @classmethod
     def between(cls, earlier: Table, now: Table, *, numbered: bool) -> Self:
-        """A row is found by its id, or else by its cells. If the rows are `numbered`, the cells count first."""
-        columns = [name for name in earlier.columns if name in now.columns]
-        old, new = (_rows(table, columns) for table in (earlier, now))
-        successors = np.full(len(earlier), -1)
-        for by in (["text"], ["id"]) if numbered else (["id", "text"], ["id"], ["text"]):
-            # Of several copies, the first is paired with the first.
-            old, new = (rows.assign(copy=rows.groupby(["source", *by]).cumcount()) for rows in (old, new))
-            found = old.merge(new, on=["source", *by, "copy"])
-            if "text" not in by and len(found):
-                likeness = process.cpdist(
-                    found["text_x"], found["text_y"], scorer=fuzz.token_set_ratio, processor=str.lower
-                )
-                found = found[likeness >= STILL_THE_SAME]
-            successors[found["row_x"]] = found["row_y"]
-            old, new = old[~old["row"].isin(found["row_x"])], new[~new["row"].isin(found["row_y"])]
-        before, after = (_texts(table, columns) for table in (earlier, now))
-        return cls(successors, (successors >= 0) & (before != after[successors]), len(now))
+        """Both must have the same columns."""
+        successors = follow([earlier], [now], numbered=numbered)
+        return cls(successors, (successors >= 0) & (_cells(earlier) != _cells(now)[successors]), len(now))
 
     @property
     def unchanged(self) -> Rows:
@@ -55,12 +47,62 @@ class RowChanges:
         return {"added": self.size - kept, "edited": int(self.is_edited.sum()), "deleted": len(self.successors) - kept}
 
 
-def _texts(table: Table, columns: list[str]) -> np.ndarray:
-    return np.array(
-        list(map("\n".join, zip([""] * len(table), *(table.columns[name] for name in columns), strict=True))), object
-    )
+def follow(earlier: Sequence[Table], now: Sequence[Table], *, numbered: bool) -> Rows:
+    """Return which record each earlier one is now, or -1. If the rows are `numbered`, their ids say nothing.
+
+    A row is found by its text, or else by its id if it is still alike. Its own table is searched first.
+    """
+    old, new = _records(earlier), _records(now)
+    successors, sample = np.full(len(old), -1), terms_of(old["text"][:RARITY_ROWS].tolist(), "grams")
+    rarity = np.log((sample.shape[0] + 1) / (np.bincount(sample.indices, minlength=DIMENSIONS) + 1), dtype=np.float32)
+
+    def vectors(texts: pd.Series) -> csr_matrix:
+        return unit_rows(scale_terms(terms_of(texts.tolist(), "grams"), rarity))
+
+    def by_text(columns: list[str]) -> pd.DataFrame:
+        # Of several copies, the first is paired with the first.
+        left, right = (rows.assign(copy=rows.groupby([*columns, "text"]).cumcount()) for rows in (old, new))
+        return left.merge(right, on=[*columns, "text", "copy"])
+
+    def by_id(columns: list[str]) -> pd.DataFrame:
+        found = old.merge(new, on=[*columns, "id"])
+        likeness = row_dots(vectors(found["text_x"]), vectors(found["text_y"])) if len(found) else 0
+        return _best(found.assign(likeness=likeness), SAME_WITH_ID)
+
+    def by_likeness() -> pd.DataFrame:
+        near = sp_matmul_topn(vectors(old["text"]), vectors(new["text"]).T.tocsr(), top_n=1).tocoo()
+        rows = {"row_x": old["row"].to_numpy()[near.row], "row_y": new["row"].to_numpy()[near.col]}
+        return _best(pd.DataFrame(rows | {"likeness": near.data}), SAME_WITHOUT_ID)
+
+    searches: list[Callable[[], pd.DataFrame]]
+    if numbered:
+        searches = [partial(by_text, ["source"]), partial(by_text, []), by_likeness]
+    else:
+        searches = [partial(by_text, ["source", "id"]), partial(by_text, ["source"]), partial(by_id, ["source"])]
+        searches += [partial(by_text, ["id"]), partial(by_text, []), partial(by_id, [])]
+    for search in searches:
+        if len(old) and len(new):
+            found = search()
+            successors[found["row_x"]] = found["row_y"]
+            old, new = old[~old["row"].isin(found["row_x"])], new[~new["row"].isin(found["row_y"])]
+    return successors
 
 
-def _rows(table: Table, columns: list[str]) -> pd.DataFrame:
-    ids, texts = list(map(plain_id, table.ids)), _texts(table, columns)
-    return pd.DataFrame({"source": table.sources or "", "id": ids, "text": texts, "row": range(len(table))})
+def _best(found: pd.DataFrame, least: float) -> pd.DataFrame:
+    found = found[found["likeness"] >= least].sort_values("likeness", ascending=False, kind="stable")
+    return found.drop_duplicates("row_x").drop_duplicates("row_y")
+
+
+def _records(tables: Sequence[Table]) -> pd.DataFrame:
+    def of(table: Table) -> pd.DataFrame:
+        texts = [" ".join(filter(None, cells)).lower() for cells in zip(*table.columns.values(), strict=True)]
+        return pd.DataFrame(
+            {"source": table.sources or table.name, "id": list(map(plain_id, table.ids)), "text": texts}
+        )
+
+    return pd.concat(map(of, tables), ignore_index=True).reset_index(names="row")
+
+
+def _cells(table: Table) -> np.ndarray:
+    rows = zip(table.sources or [""] * len(table), *table.columns.values(), strict=True)
+    return np.array(list(map("\n".join, rows)), object)

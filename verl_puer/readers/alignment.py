@@ -11,6 +11,7 @@ from scipy.sparse import csr_matrix, vstack
 from sparse_dot_topn import sp_matmul_topn
 
 from verl_puer.data.dataset import Alignment
+from verl_puer.data.formats import TEXT
 from verl_puer.data.numbers import relative_difference
 from verl_puer.data.pairs import Pairs
 from verl_puer.errors import ConfigError
@@ -41,9 +42,11 @@ def align(store: FeatureStore, known: Pairs, named: Sequence[str] | None) -> Ali
         chosen = [(at, at) for at in range(len(names[0]))]
     else:
         same_name = np.array([[a.casefold() == b.casefold() for b in names[1]] for a in names[0]])
-        merit = np.maximum(agreement, _nearness(store, matches)) + SAME_NAME_BONUS * same_name
-        # Likely matches may be strangers who share one value. The columns in which they differ must be compared too.
-        chosen = _choose(merit if len(known) else merit + SAME_CONTENT_BONUS * _content_likeness(store))
+        alike = np.maximum(agreement, _nearness(store, matches))
+        chosen = _choose(alike + SAME_NAME_BONUS * same_name)
+        if not len(known) and sum(alike[pair] >= MIN_AGREEMENT for pair in chosen) < 2:
+            # The likely matches may be strangers who share one value. Where they differ must be compared too.
+            chosen = _choose(alike + SAME_NAME_BONUS * same_name + SAME_CONTENT_BONUS * _content_likeness(store))
 
     def telling(pair: tuple[int, int]) -> float:
         # A name is both agreed on and rare; a year is agreed on but common, and a description is rare but differs.
@@ -113,7 +116,9 @@ def _content_likeness(store: FeatureStore) -> NDArray[np.float64]:
         unit_rows(vstack([csr_matrix(table.terms((name,), "grams").sum(axis=0)) for name in table.all_columns]).sqrt())
         for table in store.sides
     )
-    likeness = (left @ right.T).toarray()
+    # Any two columns of dates look alike.
+    is_text = [np.array([table.formats[name] == TEXT for name in table.columns]) for table in store.link.tables]
+    likeness = (left @ right.T).toarray() * np.outer(is_text[0], is_text[1])
     return likeness * (likeness == likeness.max(axis=0)) * (likeness == likeness.max(axis=1, keepdims=True))
 
 

@@ -1,12 +1,13 @@
 """A table's cells as they were read, and the Table that is compared."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from verl_puer.data.formats import DATES, NUMBERS, detect, respell, values
+from verl_puer.data.formats import DATES, NUMBERS, TEXT, detect, respell, values
 from verl_puer.data.table import Table
 from verl_puer.errors import InputError
 from verl_puer.features.store import TableFeatures
@@ -15,6 +16,10 @@ from verl_puer.readers.columns import cleaned
 from verl_puer.readers.fields import joined_cells
 from verl_puer.readers.serial_dates import as_dates, as_days
 from verl_puer.readers.sheet import Sheet
+
+# A code keeps its leading zeros and its sixteenth digit.
+_CODE = re.compile(r"^\W*0\d|\d{16}")
+_TIME = re.compile(r"[ T](?=\d\d?:\d\d)")
 
 
 def cells_of(sheet: Sheet, id_column: str, ids: list[str]) -> pd.DataFrame:
@@ -46,7 +51,7 @@ def stacked(layouts: Sequence[Layout], tables: Sequence[pd.DataFrame]) -> pd.Dat
 
     def in_fields(layout: Layout, cells: pd.DataFrame) -> pd.DataFrame:
         columns: dict[str, list[list[str]]] = {}
-        for column in filter(layout.fields.__contains__, cells):
+        for column in (column for column in layout.fields if column in cells):
             columns.setdefault(layout.fields[column], []).append(cells[column].tolist())
         fields = {
             field: parts[0] if len(parts) == 1 else joined_cells(list(map(cleaned, parts)), len(cells))
@@ -61,9 +66,9 @@ def as_table(name: str, read: AsRead, formats: Mapping[str, str]) -> Table:
     """Return the columns that have `formats`, with their numbers and dates rewritten in those."""
 
     def column(field: str, usual: str) -> list[str]:
-        def conformed(cells: list[str]) -> list[str]:
+        def conformed(cells: list[str], own: str) -> list[str]:
             cells = as_dates(cells) if usual in DATES else as_days(cells) if usual in NUMBERS else cells
-            return respell(cells, detect(cells, usual), usual)
+            return respell(cells, detect(cells, usual if own == TEXT else own), usual)
 
         return _by_table(read, field, conformed)
 
@@ -73,14 +78,27 @@ def as_table(name: str, read: AsRead, formats: Mapping[str, str]) -> Table:
 
 
 def plain_cells(read: AsRead, column: str) -> list[str]:
-    """Return a column with "" for no value, and with dates as YYYY-MM-DD."""
+    """Return a column with "" for no value, with dates as YYYY-MM-DD, and with each number in one spelling."""
+    return _by_table(read, column, _plain)
 
-    def plain(cells: list[str]) -> list[str]:
-        if (format_ := detect(cells)) not in DATES:
-            return cells
-        return [value or cell for cell, value in zip(cells, values(cells, format_), strict=True)]
+
+def plain_times(read: AsRead, column: str) -> list[str]:
+    """The same for dates that may have a time of day after them."""
+
+    def plain(cells: list[str], own: str) -> list[str]:
+        parts = [_TIME.split(cell, maxsplit=1) for cell in cells]
+        days = _plain([day for day, *_ in parts], own)
+        return [" ".join([day, *time]) for day, (_, *time) in zip(days, parts, strict=True)]
 
     return _by_table(read, column, plain)
+
+
+def _plain(cells: list[str], usual: str) -> list[str]:
+    format_ = detect(cells, usual)
+    return [
+        cell if value is None or (format_ in NUMBERS and _CODE.search(cell)) else value
+        for cell, value in zip(cells, values(cells, format_), strict=True)
+    ]
 
 
 def in_content_order(table: Table, read: AsRead) -> tuple[Table, AsRead]:
@@ -89,9 +107,10 @@ def in_content_order(table: Table, read: AsRead) -> tuple[Table, AsRead]:
     return table.take(order.tolist()), replace(read, cells=read.cells.iloc[order])
 
 
-def _by_table(read: AsRead, column: str, rewrite: Callable[[list[str]], list[str]]) -> list[str]:
-    """Rewrite a column's cleaned cells a table at a time, since each has its own way to write numbers and dates."""
+def _by_table(read: AsRead, column: str, rewrite: Callable[[list[str], str], list[str]]) -> list[str]:
+    """Rewrite a column's cleaned cells a table at a time, given the format that the table's had at first."""
     cells = np.array(cleaned(read.cells[column].tolist()), object)
-    for rows in read.cells.groupby(TABLE).indices.values() if read.layouts else [slice(None)]:
-        cells[rows] = rewrite(cells[rows].tolist())
+    formats = {layout.name: layout.formats.get(column, TEXT) for layout in read.layouts}
+    for name, rows in read.cells.groupby(TABLE).indices.items() if read.layouts else [("", slice(None))]:
+        cells[rows] = rewrite(cells[rows].tolist(), formats.get(name, TEXT))
     return cells.tolist()

@@ -23,16 +23,27 @@ def shared_fields(tables: Sequence[Table], named: Sequence[str] | None) -> list[
     synonyms, found = _synonyms(tables, named or []), list[Fields]()
     for at, table in enumerate(tables):
         by_name = {_plain(column): field for fields in found for column, field in fields.items()}
-        own = {column: by_name.get(_plain(column), column) for column in table.columns}
-        new = [column for column in table.columns if _plain(column) not in by_name]
+        own = _placed_by_name(table, found, by_name)
+        new = [column for column in table.columns if column not in own]
         if named is not None:
-            pairs = [(by_name[_plain(a)], b) for a, b in synonyms if _plain(a) in by_name and b in own]
+            pairs = [(by_name[_plain(a)], b) for a, b in synonyms if _plain(a) in by_name and b in table.columns]
         elif new and found:
-            pairs = _alike(_reference(tables[:at], found), table, {old: own[old] for old in own if old not in new})
+            pairs = _alike(_reference(tables[:at], found), table, own)
         else:
             pairs = []
-        found = _joined([*found, own], pairs)
+        found = _joined([*found, {column: own.get(column, column) for column in table.columns}], pairs)
     return found
+
+
+def _placed_by_name(table: Table, found: Sequence[Fields], by_plain_name: Fields) -> Fields:
+    """Of two columns with like names, such as `Price ($)` and `Price (€)`, just one takes the field `price`."""
+    by_name = {column: field for fields in found for column, field in fields.items()}
+    own, taken = {column: by_name[column] for column in table.columns if column in by_name}, set[str]()
+    for column in sorted(table.columns, key=own.__contains__, reverse=True):
+        if (name := _plain(column)) in by_plain_name and name not in taken:
+            own.setdefault(column, by_plain_name[name])
+            taken.add(name)
+    return own
 
 
 def _plain(name: str) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from verl_puer.data.table import plain_id
 from verl_puer.errors import InputError
 from verl_puer.features.text import grams, normalise
+from verl_puer.inputs import AsRead
 from verl_puer.readers.columns import name_words
 from verl_puer.readers.pair_columns import ID_WORDS
 from verl_puer.readers.pair_list import PairList
@@ -102,6 +103,11 @@ def id_column_holding(sheet: Sheet, wanted: set[str]) -> str:
     ):
         return usual
     return max([usual, *found], key=lambda name: found.get(name, 0))
+
+
+def is_numbered(read: AsRead) -> bool:
+    """Tell whether a table, or any of those of `resolve`, has only row numbers for ids."""
+    return ROW_NUMBER in ([layout.id_column for layout in read.layouts] or [read.id_column])
 
 
 def row_ids(sheet: Sheet, column: str, first: int = 1) -> list[str]:

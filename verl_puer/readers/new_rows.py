@@ -14,7 +14,7 @@ from verl_puer.errors import InputError
 from verl_puer.features.store import TableFeatures
 from verl_puer.inputs import AsRead, Inputs, Layout, distinct_names
 from verl_puer.readers.cells import as_table
-from verl_puer.readers.ids import ROW_NUMBER
+from verl_puer.readers.ids import ROW_NUMBER, is_numbered
 from verl_puer.readers.load import read_table
 from verl_puer.readers.rereading import read_like
 from verl_puer.readers.sheet import Sheet
@@ -51,7 +51,7 @@ class NewRows:
         places = np.array([place(row) for row in range(len(table))], np.int64)
         fresh = np.flatnonzero(places < 0)
         places[fresh] = len(stored.table) + np.arange(len(fresh))
-        numbered = ROW_NUMBER in own.id_columns and ROW_NUMBER not in sheet.header
+        numbered = is_numbered(own) and ROW_NUMBER not in sheet.header
         replaced = np.array([row for row in namesakes if row is not None and not numbered], np.int64)
         return cls(table, read, places, table.take(fresh.tolist()), np.setdiff1d(replaced, places))
 

@@ -1,6 +1,7 @@
 """Reads the tables of `resolve` as one, in which every row remembers its table."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -55,6 +56,7 @@ def load_stacked(sources: Mapping[str, Source], known: Source | None, config: Ta
     }
     layouts = _layouts(cells, id_columns, config)
     together = stacked(layouts, list(cells.values()))
+    layouts = [replace(layout, formats=_formats(together, layout)) for layout in layouts]
     ignored = _ignored(together, layouts, config)
     compared = [field for field in together.columns.drop([TABLE, ID]) if field not in ignored]
     if not compared:
@@ -63,7 +65,7 @@ def load_stacked(sources: Mapping[str, Source], known: Source | None, config: Ta
         "", ID, ignored, together, layouts, all(sheets[name].holds_integers(id_columns[name]) for name in sheets)
     )
     table, read = in_content_order(
-        as_table("left", read, {field: _format(together, field) for field in compared}), read
+        as_table("left", read, {field: _shared_format(layouts, field) for field in compared}), read
     )
 
     link = Link(table, table)
@@ -92,17 +94,17 @@ def _id_columns(sheets: dict[str, Sheet], listed: PairList | None, config: Table
 
 
 def _layouts(cells: dict[str, pd.DataFrame], id_columns: dict[str, str], config: TablesConfig) -> list[Layout]:
-    tables = [
-        Table.of(
-            name,
-            [""] * len(own),
-            {column: cleaned(own[column].tolist()) for column in own.columns.drop(id_columns[name])},
-        )
-        for name, own in cells.items()
+    columns, tables = {name: own.columns.drop(id_columns[name]) for name, own in cells.items()}, []
+    for name, own in cells.items():
+        compared = {column: cleaned(own[column].tolist()) for column in columns[name] if column not in config.ignore}
+        if not compared:
+            raise InputError(f"The table {name} has nothing to compare beside its ids. Add a column, or leave it out.")
+        tables.append(Table.of(name, [""] * len(own), compared))
+    # An ignored column is a field of its own, so that it takes no other column with it.
+    found = [
+        {column: shared.get(column, column) for column in own}
+        for own, shared in zip(columns.values(), shared_fields(tables, config.align), strict=True)
     ]
-    if bare := [table.name for table in tables if not table.columns]:
-        raise InputError(f"The table {bare[0]} has nothing to compare beside its ids. Add a column, or leave it out.")
-    found = shared_fields(tables, config.align)
     fields = list(dict.fromkeys(field for own in found for field in own.values()))
     safe = dict(zip(fields, distinct_names([TABLE, ID, *fields])[2:], strict=True))
     return [
@@ -124,9 +126,13 @@ def _ignored(together: pd.DataFrame, layouts: list[Layout], config: TablesConfig
     return ignored
 
 
-def _format(together: pd.DataFrame, field: str) -> str:
+def _formats(together: pd.DataFrame, layout: Layout) -> dict[str, str]:
+    rows = together[together[TABLE] == layout.name]
+    return {field: detect(cells) for field in layout.fields.values() if any(cells := cleaned(rows[field].tolist()))}
+
+
+def _shared_format(layouts: list[Layout], field: str) -> str:
     """A field is of dates if any table's are, since the others may hold serial days."""
-    by_table = (cleaned(own.tolist()) for _, own in together.groupby(TABLE)[field])
-    formats = [detect(cells) for cells in by_table if any(cells)]
+    formats = [layout.formats[field] for layout in layouts if field in layout.formats]
     dates = [format_ for format_ in formats if format_ in DATES]
     return dates[0] if dates else POINT if all(format_ in NUMBERS for format_ in formats) else TEXT

@@ -21,6 +21,8 @@ def read_entities(source: Source, inputs: Inputs, config: TablesConfig) -> Rows:
     entity = next((name for name in ENTITY_NAMES if name in header), None)
     if entity is None or ID not in header:
         raise InputError(f"{sheet.name} needs the header table,id,entity or id,entity.")
+    if len(sheet.rows) < 2:
+        raise InputError(f"{sheet.name} is empty: it has a header but no rows.")
     entities = np.full(inputs.dataset.size, "", object)
     for at, row in enumerate(sheet.rows[1:], 1):
         cells = dict(zip(header, map(str.strip, row), strict=True))
@@ -28,7 +30,7 @@ def read_entities(source: Source, inputs: Inputs, config: TablesConfig) -> Rows:
         if len(found) != 1:
             raise InputError(
                 f"{sheet.name}, {sheet.place(at)}: {cells[ID]!r} is not the id of one row. "
-                "Correct it, or give each row's table in a column `table`."
+                + ("Check it, and its table's name." if TABLE in header else "Correct it, or add a column `table`.")
             )
         if entities[found[0]] not in ("", cells[entity]):
             raise InputError(f"{sheet.name}, {sheet.place(at)}: {cells[ID]!r} has another entity above. Keep one.")

@@ -1,7 +1,7 @@
 """One merged record for each cluster, and the row that each of its values is from."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +11,8 @@ from verl_puer.data.formats import MIN_SHARE
 from verl_puer.data.pairs import Rows
 from verl_puer.data.table import key_of
 from verl_puer.errors import ConfigError
-from verl_puer.inputs import TABLE, Inputs, distinct_names
-from verl_puer.readers.cells import plain_cells
+from verl_puer.inputs import TABLE, AsRead, Inputs, distinct_names
+from verl_puer.readers.cells import plain_cells, plain_times
 
 CLUSTER_ID, SEPARATOR = "cluster_id", " | "
 CHOICES = "common, longest, all, newest:COLUMN or source:TABLE"
@@ -60,9 +60,9 @@ class Merger:
     def _choose(self, field: str, ids: Rows) -> pd.DataFrame:
         """Return the `cell` and its row's `key`, by cluster."""
         preference, lists_all = self.preferences.get(field, (None, False))
-        rows = pd.DataFrame({"cluster": ids, "cell": self._cells(field, plain=False), "key": self.keys})
+        rows = pd.DataFrame({"cluster": ids, "cell": self._cells(field, _as_written), "key": self.keys})
         rows["value"] = (
-            pd.Series(self._cells(field, plain=True), dtype="string").str.lower().str.replace(r"\s+", " ", regex=True)
+            pd.Series(self._cells(field, plain_cells), dtype="string").str.lower().str.replace(r"\s+", " ", regex=True)
         )
         rows["preferred"] = 0 if preference is None else preference
         rows = rows[rows["value"] != ""]
@@ -83,14 +83,11 @@ class Merger:
         rows = rows[rows["is real"] | ~rows["cluster"].duplicated()].drop_duplicates(["cluster", "value"])
         return rows.groupby("cluster")[["cell", "key"]].agg(SEPARATOR.join)
 
-    def _cells(self, field: str, *, plain: bool) -> list[str]:
-        cells = []
-        for read, column in zip(self.inputs.as_read.values(), self.columns[field], strict=True):
-            if column is None:
-                cells += [""] * len(read.cells)
-            else:
-                cells += plain_cells(read, column) if plain else read.cells[column].str.strip().tolist()
-        return cells
+    def _cells(self, field: str, spell: Callable[[AsRead, str], list[str]]) -> list[str]:
+        columns = zip(self.inputs.as_read.values(), self.columns[field], strict=True)
+        return [
+            cell for read, column in columns for cell in (spell(read, column) if column else [""] * len(read.cells))
+        ]
 
     def _field(self, setting: str, name: str) -> str:
         """A field may be named by any of its columns."""
@@ -111,7 +108,7 @@ class Merger:
             case ("common" | "all") as kind, "", "":
                 return None, kind == "all"
             case "longest", "", "":
-                return np.array(list(map(len, self._cells(self._field(name, name), plain=False)))), False
+                return np.array(list(map(len, self._cells(self._field(name, name), _as_written)))), False
             case "newest", ":", column:
                 return self._times(name, column.strip()), False
             case "source", ":", tables:
@@ -119,7 +116,7 @@ class Merger:
         raise ConfigError(f"golden.{name} must be {CHOICES}, not {choice!r}.")
 
     def _times(self, name: str, column: str) -> np.ndarray:
-        cells = pd.Series(self._cells(self._field(name, column), plain=True))
+        cells = pd.Series(self._cells(self._field(name, column), plain_times))
         times = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
         if times.notna().sum() < max(MIN_SHARE * cells.ne("").sum(), 1):
             unread = next(iter(cells[times.isna() & cells.ne("")]), "")
@@ -137,6 +134,10 @@ class Merger:
             raise ConfigError(f"golden.{name}: there is no table {unknown[0]!r}. There are: {', '.join(known)}.")
         rank = {known[table]: len(preferred) - at for at, table in enumerate(preferred)}
         return pd.Series(self.tables).map(rank).fillna(0).to_numpy()
+
+
+def _as_written(read: AsRead, column: str) -> list[str]:
+    return read.cells[column].str.strip().tolist()
 
 
 def _columns_by_field(inputs: Inputs) -> dict[str, list[str | None]]:

@@ -1,6 +1,7 @@
 """Reads a rule with DuckDB's own parser, and finds the equalities by which its pairs can be looked up."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +16,8 @@ Node = dict[str, Any]
 
 # With these, a rule could give another answer each time, or run a query of its own.
 REFUSED_CLASSES = {"SUBQUERY": "a subquery", "PARAMETER": "a parameter", "STAR": "*", "WINDOW": "a window"}
+ORDERING = re.compile(r".*(LESSTHAN|GREATERTHAN|BETWEEN).*")
+ARITHMETIC = {"+", "-", "*", "/", "//", "%", "abs", "round", "floor", "ceil", "greatest", "least", "ln", "log", "sqrt"}
 VOLATILE = "SELECT DISTINCT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'"
 
 
@@ -32,6 +35,7 @@ class Condition:
     place: str  # what a message calls it
     sql: str
     columns: tuple[list[str], list[str]]  # that it reads on each side
+    numbers: set[str]  # those of them that it orders or calculates with, in lower case
     branches: list[Branch]
 
     @staticmethod
@@ -40,7 +44,7 @@ class Condition:
         place = f"{setting}, in {text!r}"
         node = _expression(text, place)
         branches = list(map(_branch, _parts(node, "CONJUNCTION_OR")))
-        return Condition(place, _sql(node), _columns(node, place, columns), branches)
+        return Condition(place, _sql(node), _columns(node, place, columns), _numbers(node), branches)
 
 
 @cache
@@ -87,12 +91,20 @@ def _expression(text: str, place: str) -> Node:
     return selected[0]
 
 
-def _nodes(tree: Any) -> Iterator[Node]:
-    """Yield every expression in a tree."""
+def _outermost(tree: Any) -> Iterator[Node]:
+    """Yield the expressions in a part of the parser's output, without those within them."""
     if isinstance(tree, dict) and "class" in tree:
         yield tree
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(child)
+    elif isinstance(tree, dict | list):
+        for child in tree.values() if isinstance(tree, dict) else tree:
+            yield from _outermost(child)
+
+
+def _nodes(node: Node) -> Iterator[Node]:
+    """Yield an expression, and all within it."""
+    yield node
+    for operand in _outermost(list(node.values())):
+        yield from _nodes(operand)
 
 
 def _references(node: Node) -> list[list[str]]:
@@ -112,10 +124,28 @@ def _columns(node: Node, place: str, columns: Sequence[Sequence[str]]) -> tuple[
         found = [name] if name in own else [column for column in own if column.lower() == name.lower()]
         if not found:
             raise ConfigError(f"{place}: {side} has no column {name!r}. It has: {', '.join(own)}.")
+        if any(other != found[0] and other.lower() == name.lower() for other in used[side.lower()]):
+            raise ConfigError(
+                f"{place}: SQL ignores case, so it cannot tell two columns called {name!r} apart. Rename one."
+            )
         used[side.lower()].append(found[0])
     if not any(used.values()):
         raise ConfigError(f"{place}: it reads no column. Write them as l.NAME and r.NAME.")
     return used["l"], used["r"]
+
+
+def _numbers(tree: Node) -> set[str]:
+    def is_a_number(node: Node) -> bool:
+        is_literal = node["class"] == "CONSTANT" and re.fullmatch(r"\([\d.]+\)", _sql(node))
+        return bool(is_literal) or node.get("function_name") in ARITHMETIC
+
+    names = set()
+    for node in _nodes(tree):
+        operands = list(_outermost(list(node.values())))
+        compares_a_number = node["class"] == "COMPARISON" and any(map(is_a_number, operands))
+        if is_a_number(node) or compares_a_number or ORDERING.fullmatch(node["type"]):
+            names |= {own["column_names"][-1].lower() for own in operands if own["class"] == "COLUMN_REF"}
+    return names
 
 
 def _parts(node: Node, conjunction: str) -> list[Node]:

@@ -1,7 +1,7 @@
 """A link's tables in DuckDB, which can read no file and reach no network."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import duckdb
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from verl_puer.data.formats import NUMBERS, detect, values
 from verl_puer.data.pairs import Flags, Pairs
 from verl_puer.inputs import AsRead
 from verl_puer.readers.cells import plain_cells
@@ -22,8 +21,6 @@ LOCKED_DOWN = {
     "python_enable_replacements": False,
     "lock_configuration": True,
 }
-# A code keeps its leading zeros, and a double holds 15 digits exactly.
-_NO_NUMBER = re.compile(r"^\W*0\d|\d{16}")
 
 
 def quoted(name: str) -> str:
@@ -38,11 +35,13 @@ def literal(text: str) -> str:
 class Database:
     """Holds the tables `l` and `r`, in which a blank is NULL and a date is text such as 2024-03-25."""
 
-    def __init__(self, sides: Sequence[AsRead], columns: Sequence[Sequence[str]], *, as_text: bool) -> None:
-        """`columns` are those of each side to load. Unless `as_text`, one that holds only numbers has numbers."""
+    def __init__(
+        self, sides: Sequence[AsRead], columns: Sequence[Sequence[str]], numbers: Collection[str] = ()
+    ) -> None:
+        """`columns` are those of each side to load. They are text, but for those among `numbers`, in lower case."""
         self.connection = duckdb.connect(config=dict(LOCKED_DOWN))
         for alias, read, names in zip("lr", sides, columns, strict=True):
-            arrays = {name: _array(plain_cells(read, name), as_text) for name in names}
+            arrays = {name: _array(plain_cells(read, name), name.lower() in numbers) for name in dict.fromkeys(names)}
             self.connection.register("loaded", pa.table({ROW.strip('"'): np.arange(len(read.cells))} | arrays))
             self.connection.execute(f"CREATE TABLE {alias} AS FROM loaded")
 
@@ -65,10 +64,8 @@ class Database:
         return self.frame(f'SELECT {selected} FROM asked {joins} ORDER BY "(place)"', asked=asked).to_numpy(bool)
 
 
-def _array(cells: list[str], as_text: bool) -> pa.Array:
-    if not as_text and (format_ := detect(cells)) in NUMBERS and not any(map(_NO_NUMBER.search, cells)):
-        numbers = values(cells, format_)
-        if all(number or not cell for cell, number in zip(cells, numbers, strict=True)):
-            is_whole = all(number.lstrip("-").isdigit() and len(number) < 16 for number in filter(None, numbers))
-            return pa.array(numbers, pa.string()).cast(pa.int64() if is_whole else pa.float64())
+def _array(cells: list[str], as_numbers: bool) -> pa.Array:
+    """A remark among numbers, such as POA among prices, is NULL. A column of mostly other text stays text."""
+    if as_numbers and 2 * (numbers := pd.to_numeric(pd.Series(cells), errors="coerce")).count() > sum(map(bool, cells)):
+        return pa.array(numbers, pa.float64(), from_pandas=True)
     return pa.array([cell or None for cell in cells], pa.string())

@@ -37,21 +37,13 @@ class _Rule:
         condition = Condition.parse(text, setting, [list(read.cells) for read in sides])
         rows = np.arange(max(len(read.cells) for read in sides))
         every_row = Pairs(*(rows % len(read.cells) for read in sides))
-
-        def tried(as_text: bool) -> _Rule:
-            database = Database(sides, condition.columns, as_text=as_text)
-            with _named_errors(condition):
-                [kind] = database.frame(f"DESCRIBE SELECT {condition.sql} FROM l, r")["column_type"]
-                if kind != "BOOLEAN":
-                    raise ConfigError(f"{condition.place}: it is neither true nor false. Compare it with something.")
-                database.each([condition.sql], every_row)
-            return _Rule(condition, database, sides)
-
-        try:
-            return tried(as_text=False)
-        except ConfigError:
-            # The rule may take digits for text, as substr(l.zip, 1, 3) does.
-            return tried(as_text=True)
+        database = Database(sides, condition.columns, condition.numbers)
+        with _named_errors(condition):
+            [kind] = database.frame(f"DESCRIBE SELECT {condition.sql} FROM l, r")["column_type"]
+            if kind != "BOOLEAN":
+                raise ConfigError(f"{condition.place}: it is neither true nor false. Compare it with something.")
+            database.each([condition.sql], every_row)
+        return _Rule(condition, database, sides)
 
     @property
     def within_one_table(self) -> bool:

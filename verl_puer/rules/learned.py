@@ -11,6 +11,8 @@ from verl_puer.data.formats import TEXT
 from verl_puer.data.pairs import Flags, Pairs
 from verl_puer.inputs import AsRead
 from verl_puer.metrics import PairMetrics
+from verl_puer.readers.cells import plain_cells
+from verl_puer.readers.columns import cleaned
 from verl_puer.rules.database import ROW, Database, quoted
 
 MAX_RULES, MAX_FURTHER_TESTS, MAX_FIELDS = 8, 3, 10
@@ -45,11 +47,15 @@ class _Key:
 def learn_rules(link: Link, sides: Sequence[AsRead], matches: Pairs, seed: int) -> LearnedRules:
     """`matches` must list every pair that matches."""
     fields = link.alignment[:MAX_FIELDS]
-    database = Database(sides, [[field[side] for field in fields] for side in (0, 1)], as_text=True)
+    database = Database(sides, [[field[side] for field in fields] for side in (0, 1)])
     others = f"AND l.{ROW} < r.{ROW}" if link.within_one_table else ""
-    sizes = {key: _pair_count(database, key, link) for field in fields for key in _keys(link, *field)}
+    # A rule sees dates and numbers in one spelling. Where the file has another, only their equality means the same.
+    as_written = [field for field in fields if all(map(_is_as_written, sides, field))]
+    every_key = [_Key(*_texts(link, *field)) for field in fields]
+    every_key += [key for field in as_written for key in _partial_keys(link, *field)]
+    sizes = {key: _pair_count(database, key, link) for key in every_key}
     keys = [key for key, size in sizes.items() if size <= MAX_PARTNERS * max(map(len, link.tables))]
-    tests = [*map(str, sizes), *(test for field in fields for test in _likenesses(link, *field))]
+    tests = [*map(str, sizes), *(test for field in as_written for test in _likenesses(link, *field))]
 
     # Every pair of the drawn rows that any key gives, so that a rule's errors on them are all seen.
     drawn = np.random.default_rng(seed).permutation(len(link.left))[:SAMPLE_ROWS]
@@ -94,9 +100,12 @@ def _usual_length(link: Link, column: str) -> float:
     return float(np.median([len(cell) for cell in link.left.columns[column][:SAMPLE_ROWS] if cell] or [0]))
 
 
-def _keys(link: Link, left: str, right: str) -> Iterator[_Key]:
+def _is_as_written(read: AsRead, column: str) -> bool:
+    return plain_cells(read, column) == cleaned(read.cells[column].tolist())
+
+
+def _partial_keys(link: Link, left: str, right: str) -> Iterator[_Key]:
     a, b = _texts(link, left, right)
-    yield _Key(a, b)
     for length in PREFIXES:
         if length < _usual_length(link, left):
             yield from (_Key(f"{end}({a}, {length})", f"{end}({b}, {length})") for end in ("left", "right"))

@@ -1,6 +1,6 @@
 """From probabilities to matches: the cut-off, an enforced cardinality, and the user's labels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from verl_puer.entities.matches import pairs_within_entities
 from verl_puer.inputs import Task
 from verl_puer.scoring.estimates import cutoff_for_precision
 
-MIN_CUTOFF = 0.25
+MIN_CUTOFF, EVEN_ODDS = 0.25, 0.5
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,14 @@ class Decision:
         if link.within_one_table and not self.enforced_sides:
             return pairs_within_entities(task, scores, self.cutoff, self.neighbors, settled)
         ruled = task.rules.required(scores).without(labels)
-        rest = scores.without(labels).without(ruled)
-        rest = rest[rest.probability >= self.cutoff]
+        rest = scores[scores.probability >= self.cutoff].without(labels).without(ruled)
         rest = rest[~task.rules.forbids(rest)]
-        chosen = Pairs.concat(labels.matches, rest[self.accept(link, rest, Pairs.concat(labels.matches, ruled))])
-        return Matches.concat(scores[scores.isin(chosen)].as_matches(), Matches(*ruled.ends, np.ones(len(ruled))))
+        accepted = rest[self.accept(link, rest, Pairs.concat(labels.matches, ruled))]
+        is_chosen = scores.isin(Pairs.concat(labels.matches, accepted))
+        if link.within_one_table:
+            chosen = replace(scores, probability=scores.probability * is_chosen)
+            return pairs_within_entities(task, chosen, self.cutoff, self.neighbors)
+        return Matches.concat(scores[is_chosen].as_matches(), Matches(*ruled.ends, np.ones(len(ruled))))
 
     def accept(self, link: Link, scores: Scores, held: Pairs) -> Flags:
         """Return which pairs pass. Where that is enforced, the likeliest take the records that `held` leaves free."""

@@ -11,7 +11,7 @@ from verl_puer.errors import InputError
 from verl_puer.inputs import Task
 from verl_puer.roles import Roles
 from verl_puer.scoring.context import Context
-from verl_puer.scoring.decision import Decision, best_cutoff, chosen_cutoff
+from verl_puer.scoring.decision import EVEN_ODDS, Decision, best_cutoff, chosen_cutoff
 from verl_puer.scoring.model import Model, Result
 from verl_puer.scoring.overrides import apply_overrides
 from verl_puer.scoring.scorer import calibrate, correct
@@ -92,7 +92,11 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
         corrector = stages.fit(f"{prefix}corrector", roles.corrector, fit)
         scores = correct(scores, roles.corrector, corrector, context, steps.records)
 
-    cutoff, guess = chosen_cutoff(scores, task.labels, settings, best_cutoff(scores.probability)), labeller.guess
+    guess, cutoff = labeller.guess, best_cutoff(scores.probability)
+    if guess.max_lead is not None and guess.max_lead < 0:
+        # Matches are rare here, if there are any, and then the expected F1 would accept pairs that are likely wrong.
+        cutoff = EVEN_ODDS
+    cutoff = chosen_cutoff(scores, task.labels, settings, cutoff)
     decision = Decision(
         cutoff,
         last.cardinality,

@@ -22,7 +22,7 @@ MOSTLY_PAIRS = 0.7
 # The pretrained Matcher ties near copies, which the Blocker's similarity tells apart. This brings it to the same scale.
 SIMILARITY_SCALE = 10
 # The surest pairs are mostly their records' best, so it takes the merely likely ones to show a second match.
-LIKELY_LOGIT, STRONG_LOGIT = 1, 3
+PLAUSIBLE_LOGIT, LIKELY_LOGIT, STRONG_LOGIT = -2, 1, 3
 # In log-odds. The pretrained Matcher underrates some matches, and its sure ones stand however rare they are.
 LEAD_ALLOWANCE, MIN_LEAD = 0.5, -2.0
 
@@ -57,7 +57,11 @@ class Guess:
 
 def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesConfig) -> Guess:
     link, sure = task.link, pretrained[pretrained.matcher_logit > STRONG_LOGIT]
-    kinds = telling_kinds(task.store, sure, task.labels.matches)
+    accepted = pretrained[pretrained.matcher_logit > 0]
+    denied = pretrained[
+        (pretrained.matcher_logit > PLAUSIBLE_LOGIT) & pretrained.isin(task.labels[~task.labels.is_match])
+    ]
+    kinds = telling_kinds(task.store, sure, task.labels.matches, denied)
     seeming = set(duplicate_free_sources(link, sure, task.labels.matches)) - set(tables.with_duplicates)
     guess = Guess(
         Inferred(Labels.empty()), contradictions=kinds, duplicate_free=sorted(seeming | set(tables.duplicate_free))
@@ -67,7 +71,6 @@ def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesCo
     if link.within_one_table:
         # Known pairs that were found by a join rank first in any table, so they cannot show that it holds only pairs.
         inferred = by_entities(task, pretrained, neighbors, guess)
-        accepted = pretrained[pretrained.matcher_logit > 0]
         partners = np.bincount(link.directed(accepted[accepted.isin(inferred.matches)]).left)
         if has_many or (partners == 1).sum() < MOSTLY_PAIRS * (partners > 0).sum():
             return replace(guess, inferred=inferred, cardinality=Cardinality(0, 0))

@@ -82,7 +82,7 @@ class Steps:
 
         def compute() -> Scored:
             store, found = self.task.store, self.roles.blocker.retrieve(None, self.task.store, self.sample)
-            missed = self.task.known.without(found)
+            missed = self.task.labels.without(found)
             pairs = Candidates.concat(found, Candidates.unranked(missed, np.zeros(len(missed))))
             logits = log_odds(self.roles.pretrained.predict(self.trained.folders["pretrained"], store, pairs))
             return Scored(**Candidates.columns(pairs), matcher_logit=with_mixture(store, pairs, logits))
