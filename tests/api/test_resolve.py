@@ -75,7 +75,7 @@ def test_one_record_is_explained_matched_or_not(run, puer):
 def test_new_rows_are_read_by_the_columns_of_the_table_that_they_are_like(run):
     rows = read(TABLES[1])[:5]
     expected = run.clusters.query("table == 'shop'").set_index("id")["cluster_id"][rows.iloc[:, 0]]
-    assigned = run.assign(rows)
+    assigned = run.prediction(rows).clusters
     assert assigned["cluster_id"].tolist() == expected.tolist() and set(assigned["table"]) == {"new"}
 
 
@@ -135,7 +135,7 @@ def test_columns_in_another_order_are_no_edit_and_a_lone_date_is_read_as_its_tab
     assert ruled.summary["update"]["edited"] == 0
     row = read(TABLES[2]).query("birth_date.str.match('0[1-7]/0[89]')")[:1]
     own = ruled.clusters.query("table == 'events'").set_index("id")["cluster_id"][row["ticket_id"].item()]
-    assert ruled.assign(row.assign(ticket_id="new"))["cluster_id"].tolist() == [own]
+    assert ruled.prediction(row.assign(ticket_id="new")).clusters["cluster_id"].tolist() == [own]
 
 
 @pytest.mark.slow

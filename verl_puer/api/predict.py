@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import LEFT, RIGHT, SIDES, AnyPairs, Candidates, Matches, Pairs, Rows
+from verl_puer.data.pairs import LEFT, RIGHT, SIDES, AnyPairs, Candidates, Matches, Pairs
 from verl_puer.features.store import FeatureStore
-from verl_puer.inputs import ID, TABLE, AsRead, Inputs, Rules, Task
+from verl_puer.inputs import Rules, Task
 from verl_puer.readers.new_rows import NewRows
 from verl_puer.report.listing import list_matches, overruled, sources_of
 from verl_puer.scoring.context import Context, RowsInUse
@@ -50,45 +50,6 @@ def predict(
 def added_rows(link: Link, given: Given) -> list[NewRows | None]:
     """Return the rows that are given for each side. Within one table, they follow the stored ones on both sides."""
     return [given.get(LEFT if link.within_one_table else side) for side in SIDES]
-
-
-def with_new_cells(inputs: Inputs, given: Given) -> list[AsRead]:
-    """Return each side's cells as read, with those of its new rows after them."""
-
-    def longer(read: AsRead, rows: NewRows | None) -> AsRead:
-        if rows is None:
-            return read
-        new = rows.as_read.cells[rows.places >= len(read.cells)].reindex(columns=read.cells.columns, fill_value="")
-        return replace(read, cells=pd.concat([read.cells, new]), layouts=[*read.layouts, *rows.as_read.layouts])
-
-    link = inputs.task.link
-    left, right = map(longer, inputs.sides, added_rows(link, given))
-    return [left, left if link.within_one_table else right]
-
-
-def assigned_clusters(inputs: Inputs, ids: Rows, matches: Matches, given: Given, rules: Rules) -> pd.DataFrame:
-    """Return the cluster of each given row: its own if it is stored, or else that of its likeliest allowed match."""
-    link, parts = inputs.task.link, []
-    stored = [ids[inputs.dataset.first_record(table) :][: len(table)] for table in link.tables]
-    for side, rows in given.items():
-        own, other = stored[side], stored[1 - side]
-        found = matches[(matches.ends[side] >= len(own)) & (matches.ends[1 - side] < len(other))]
-        votes = pd.DataFrame(
-            {"row": found.ends[side], "cluster": other[found.ends[1 - side]], "weight": found.probability}
-        )
-        votes = votes.groupby(["row", "cluster"], as_index=False).sum()
-        crossed = votes.merge(pd.DataFrame({"cluster": other, "member": range(len(other))}))
-        ends = crossed["row"], crossed["member"]
-        barred = crossed[rules.forbids(Pairs.at(ends[side], ends[1 - side]))]
-        votes = votes[~Pairs.at(votes["row"], votes["cluster"]).isin(Pairs.at(barred["row"], barred["cluster"]))]
-        best = votes.sort_values(["weight", "cluster"], ascending=[False, True]).drop_duplicates("row")
-        by_place = pd.Series(np.r_[own, best["cluster"]], np.r_[np.arange(len(own)), best["row"]], "Int64")
-        table = rows.table.sources or link.tables[side].name
-        parts.append(
-            pd.DataFrame({"cluster_id": by_place.reindex(rows.places).array, TABLE: table, ID: rows.table.ids})
-        )
-    clusters = pd.concat(parts, ignore_index=True)
-    return clusters.drop(columns=TABLE) if inputs.job == "dedupe" else clusters
 
 
 def _candidates(scorer: Scorer, stored: FeatureStore, given: Given) -> Candidates:

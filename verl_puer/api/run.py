@@ -16,7 +16,7 @@ from verl_puer.api.explain import Explanation, explain
 from verl_puer.api.explain_record import RecordExplanation, explain_record
 from verl_puer.api.fit import check, produce
 from verl_puer.api.migration import retrained
-from verl_puer.api.predict import as_given, assigned_clusters, predict, with_new_cells
+from verl_puer.api.prediction import Prediction
 from verl_puer.api.roles import build_roles
 from verl_puer.api.settings import rules_of
 from verl_puer.api.update import update
@@ -26,7 +26,6 @@ from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import SIDE_NAMES, Labels, Matches, Origin, Pairs, Scores
 from verl_puer.entities.matches import pairs_sharing
 from verl_puer.errors import InputError
-from verl_puer.inputs import Rules
 from verl_puer.metrics import PairMetrics, blocking_quality
 from verl_puer.readers.load import read_gold, read_labelled, read_pairs
 from verl_puer.readers.new_rows import read_new_rows
@@ -135,30 +134,11 @@ class Run(StoredRun):
             left: Rows for the left table, or for the one table of `dedupe`. By default, the run's own.
             right: Rows for the right table. By default, the run's own.
         """
-        return self.predict_with_clusters(left, right, clusters=False)[0]
+        return self.prediction(left, right).matches
 
-    def assign(self, left: Source | None = None, right: Source | None = None) -> pd.DataFrame:
-        """Return new rows as in `clusters`, with no `cluster_id` for one that matches no stored row.
-
-        The arguments are as in `predict`. The run is not changed.
-        """
-        return self.predict_with_clusters(left, right)[1]
-
-    def predict_with_clusters(
-        self, left: Source | None, right: Source | None, *, clusters: bool = True
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return the results of `predict` and of `assign`, for the work of one."""
-        inputs, given = self.inputs, read_new_rows(left, right, self.inputs, self.config.tables)
-        rules = rules_of(with_new_cells(inputs, given), self.config) if self.config.has_rules else Rules()
-        matches = predict(self.scorer, self.context, inputs.task, self.result.matches, given, rules)
-        listed = as_given(matches, inputs.task, given, rules, self.result.model.decision.enforced_sides)
-        sides = [given[side].as_read if side in given else read for side, read in enumerate(inputs.sides)]
-        if not clusters:
-            return with_given_types(listed, sides), pd.DataFrame()
-        assigned = assigned_clusters(inputs, self.entities.ids, matches, given, rules)
-        return with_given_types(listed, sides), with_given_types(
-            assigned, sides[:1] * 2 if inputs.job != "match" else sides
-        )
+    def prediction(self, left: Source | None = None, right: Source | None = None) -> Prediction:
+        """The same, with the new rows' `matches` and also their `clusters`. The run is not changed."""
+        return Prediction(self, self.scorer, self.context, read_new_rows(left, right, self.inputs, self.config.tables))
 
     def score(self, pairs: Source) -> pd.DataFrame:
         """Return the `left_id`, `right_id`, `probability` and `match` of each given pair, blocked or not, in order.

@@ -141,11 +141,12 @@ def predict(
         if clusters.resolve() == out.resolve():
             raise InputError("--out and --clusters name the same file. Give each its own.")
         check_output(clusters, "predict", force=force)
-    matches, assigned = verl_puer.load(folder, trust=trust).predict_with_clusters(left, right, clusters=bool(clusters))
+    prediction = verl_puer.load(folder, trust=trust).prediction(left, right)
+    matches = prediction.matches
     write_output(matches, out, "predict", force=force)
     print(f"Found {len(matches):,} matches. Wrote {out}.")
     if clusters:
-        write_output(assigned, clusters, "predict", force=force)
+        write_output(assigned := prediction.clusters, clusters, "predict", force=force)
         print(f"{assigned['cluster_id'].count():,} of {len(assigned):,} rows belong to a cluster. Wrote {clusters}.")
 
 

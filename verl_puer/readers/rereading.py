@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from verl_puer.config.core import TablesConfig
+from verl_puer.data.pairs import SIDE_NAMES
 from verl_puer.data.table import Table
 from verl_puer.errors import InputError
 from verl_puer.inputs import AsRead, Inputs, Layout
@@ -38,12 +39,16 @@ def read_like(sheets: Sequence[Sheet], stored: Table, read: AsRead) -> AsRead:
 def reread_tables(sources: Sources, inputs: Inputs, config: TablesConfig) -> Inputs:
     """Return the run's tables as they are now, with no task yet."""
     reads = list(inputs.as_read.values())
-    layouts = reads[0].layouts
-    names = [layout.name for layout in layouts] or ["table"] * (len(reads) == 1) or ["left", "right"]
-    ordered = _in_order(sources, names, [layout.name for layout in layouts] or [read.stem for read in reads])
-    headers = [config.left_header, config.right_header] if len(reads) > 1 else [config.left_header] * len(names)
-    expected = [list(layout.fields) for layout in layouts] or [list(table.columns) for table in inputs.tables]
-    roles = [f"table {name}" if layouts else f"{name} table".removeprefix("table ") for name in names]
+    if layouts := reads[0].layouts:
+        names = stems = [layout.name for layout in layouts]
+        roles, expected = [f"table {name}" for name in names], [list(layout.fields) for layout in layouts]
+        headers = [config.left_header] * len(names)
+    else:
+        names, stems = list(SIDE_NAMES) if len(reads) > 1 else ["table"], [read.stem for read in reads]
+        roles = [f"{name} table" for name in names] if len(reads) > 1 else names
+        expected = [list(table.columns) for table in inputs.tables]
+        headers = [config.left_header, config.right_header][: len(names)]
+    ordered = _in_order(sources, names, stems)
     sheets = {
         role: read_table(source, role, config.encoding, header, columns)
         for role, source, header, columns in zip(roles, ordered, headers, expected, strict=True)

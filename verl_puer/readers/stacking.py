@@ -61,12 +61,10 @@ def load_stacked(sources: Mapping[str, Source], known: Source | None, config: Ta
     compared = [field for field in together.columns.drop([TABLE, ID]) if field not in ignored]
     if not compared:
         raise InputError("The tables have nothing to compare beside their ids. Add a column that tells rows apart.")
-    read = AsRead(
-        "", ID, ignored, together, layouts, all(sheets[name].holds_integers(id_columns[name]) for name in sheets)
-    )
-    table, read = in_content_order(
-        as_table("left", read, {field: _shared_format(layouts, field) for field in compared}), read
-    )
+    integer_ids = all(sheets[name].holds_integers(id_columns[name]) for name in sheets)
+    read = AsRead("", ID, ignored, together, layouts, integer_ids)
+    formats = {field: _shared_format(layouts, field) for field in compared}
+    table, read = in_content_order(as_table("left", read, formats), read)
 
     link = Link(table, table)
     listed = listed and listed.settled(link)

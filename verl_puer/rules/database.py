@@ -19,6 +19,7 @@ LOCKED_DOWN = {
     "autoload_known_extensions": False,
     "enable_external_access": False,
     "python_enable_replacements": False,
+    "temp_directory": "",  # or it would spill the user's rows into the working folder
     "lock_configuration": True,
 }
 
