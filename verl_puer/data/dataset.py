@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from verl_puer.data.pairs import AnyCandidates, AnyPairs, Pairs, Rows
+from verl_puer.data.pairs import AnyCandidates, AnyPairs, Flags, Pairs, Rows
 from verl_puer.data.table import Columns, Record, Table
 
 # Pairs of (left column, right column), the most telling first.
@@ -71,6 +71,10 @@ class Link:
         if not self.within_one_table:
             return pairs
         return pairs.concat(pairs, replace(pairs, left=pairs.right, right=pairs.left))
+
+    def has_left_row(self, pairs: Pairs, rows: Rows) -> Flags:
+        """Return which pairs are in the lists of these left rows."""
+        return pairs.shares_a_row_with(rows, rows) if self.within_one_table else np.isin(pairs.left, rows)
 
     def entities(self, matches: Pairs) -> tuple[Rows, Rows]:
         """Number each side's rows so that those connected by `matches` share a number."""

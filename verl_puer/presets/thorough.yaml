@@ -2,3 +2,4 @@
 extends: compact
 blocker:
   encoder: sentence-transformers/all-MiniLM-L6-v2
+  self_supervised: 1500

@@ -8,6 +8,7 @@ from verl_puer.data.pairs import Rows
 from verl_puer.data.table import key_of, plain_id
 from verl_puer.errors import InputError
 from verl_puer.inputs import ID, TABLE, Inputs
+from verl_puer.readers.columns import cleaned
 from verl_puer.readers.header import without_title
 from verl_puer.readers.sources import Source, read_sheet
 
@@ -28,14 +29,16 @@ def read_entities(source: Source, inputs: Inputs, config: TablesConfig) -> Rows:
         cells = dict(zip(header, map(str.strip, row), strict=True))
         found = _records(inputs, cells.get(TABLE), cells[ID])
         if len(found) != 1:
-            raise InputError(
-                f"{sheet.name}, {sheet.place(at)}: {cells[ID]!r} is not the id of one row. "
-                + ("Check it, and its table's name." if TABLE in header else "Correct it, or add a column `table`.")
+            where = (
+                f"of the table {cells[TABLE]!r}. Correct or drop it"
+                if TABLE in cells
+                else "of the run. Correct it, or add a column `table`"
             )
+            raise InputError(f"{sheet.name}, {sheet.place(at)}: {cells[ID]!r} is not the id of one row {where}.")
         if entities[found[0]] not in ("", cells[entity]):
             raise InputError(f"{sheet.name}, {sheet.place(at)}: {cells[ID]!r} has another entity above. Keep one.")
         entities[found[0]] = cells[entity]
-    return np.where(entities == "", -1, pd.factorize(entities)[0])
+    return pd.factorize(np.array([name or None for name in cleaned(entities.tolist())], object))[0]
 
 
 def _records(inputs: Inputs, name: str | None, id_: str) -> list[int]:

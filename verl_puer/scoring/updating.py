@@ -73,7 +73,7 @@ def _candidates(scorer: Scorer, earlier: FeatureStore, task: Task, changes: Sequ
         rows = np.union1d(rows, np.flatnonzero(np.isin(store.left.fingerprints(), gone)))
     if len(rows):
         near = blocker.retrieve(model, store, rows, scorer.model.decision.depth)
-        found.append(near[near.shares_a_row_with(rows, rows if store.link.within_one_table else rows[:0])])
+        found.append(near[store.link.has_left_row(near, rows)])
     if not store.link.within_one_table and len(rows := changes[RIGHT].changed_rows):
         found.append(blocker.nearest(model, store, RIGHT, rows))
     labelled = Pairs(*task.labels.ends)

@@ -82,7 +82,10 @@ def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesCo
     left_best, right_best = (places_by_merit(rows, merit) == 0 for rows in lists.ends)
     mutual = link.distinct(lists[left_best & right_best])
     lead = _lead_of_mutual_best(mutual)
-    chosen = mutual[mutual.matcher_logit + max(lead, 0) > 0]
+    # The pairs just below even odds are underrated matches, unless more pairs yet are plain non-matches.
+    below = mutual.matcher_logit[mutual.matcher_logit <= 0]
+    are_underrated = 2 * (below > PLAUSIBLE_LOGIT).sum() > len(below)
+    chosen = mutual[mutual.matcher_logit + (max(lead, 0) if are_underrated else 0) > 0]
     # Where nothing looks like a match, the roles train on the likeliest pair, and `max_lead` keeps it from matching.
     if not len(chosen) and not len(task.labels.matches):
         chosen = mutual[np.argsort(-mutual.matcher_logit, kind="stable")[:1]]

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from verl_puer.config.core import WorkflowConfig
-from verl_puer.data.pairs import Candidates, Evidence, Flags, Floats, Labels, Origin, Origins, Pairs, Scored
+from verl_puer.data.pairs import Candidates, Evidence, Flags, Floats, Labels, Origin, Origins, Pairs, Rows, Scored
 from verl_puer.data.rivals import Cardinality
 from verl_puer.errors import InputError
 from verl_puer.inputs import Task
@@ -60,6 +60,7 @@ class PseudoLabeller:
     neighbors: int
     near_copies: Callable[[Candidates], Flags]
     guess: Guess
+    sample: Rows | None  # the left rows that have whole lists, if not all do
 
     @classmethod
     def start(cls, steps: Steps, guessed: Scored | None) -> Self:
@@ -69,7 +70,7 @@ class PseudoLabeller:
             Guess(Inferred(Labels.empty())) if guessed is None else first_guess(task, guessed, neighbors, config.tables)
         )
         scope = replace(steps.scope, cardinality=steps.scope.cardinality or guess.cardinality)
-        return cls(task, scope, config.workflow, config.seed, neighbors, steps.reader.near_copies, guess)
+        return cls(task, scope, config.workflow, config.seed, neighbors, steps.reader.near_copies, guess, steps.sample)
 
     @cached_property
     def seeds(self) -> Inferred:
@@ -135,6 +136,9 @@ class PseudoLabeller:
             agreed = ((agreed & (picked >= SURE_PICK)) | outscores) & (evidence.similarity < NEAR_COPY)
         if config.confirm_top_only:
             agreed &= evidence.rank <= window.start
+        if self.sample is not None:
+            # Any other left row is only there as a rival. Its best candidate may be missing, so its second would win.
+            agreed &= self.task.link.has_left_row(evidence, self.sample)
         return Labels.of(evidence[agreed & self.scope.may_confirm(evidence)], True, Origin.CONFIRMED)
 
     @cached_property
