@@ -1,6 +1,7 @@
 """Runs that are broken off, and run folders that are damaged."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -14,8 +15,8 @@ SHORT = ["workflow.rounds=1", "seed=1"]
 
 
 @pytest.fixture(scope="module")
-def undisturbed(tmp_path_factory):
-    return match(tmp_path_factory.mktemp("undisturbed"), overrides=SHORT)
+def undisturbed(example_run, tmp_path_factory):
+    return match(shutil.copytree(example_run.folder, tmp_path_factory.mktemp("undisturbed") / "run"), overrides=SHORT)
 
 
 @pytest.mark.slow
@@ -29,7 +30,15 @@ def test_a_run_broken_at_every_step_ends_as_an_undisturbed_one(run_copy, undistu
     *broken, (last, _) = map(json.loads, done.stdout.splitlines())
     assert last == 0 and {one for one, _ in broken} == {status} and len(broken) > len(undisturbed.summary["stages"])
     assert fault != "disk" or all(said.startswith("Error: ") for _, [said] in broken)
-    for name in ("matches.csv", "clusters.csv", "unmatched_right.csv", "matches.xlsx", "report.html"):
+    for name in (
+        "matches.csv",
+        "clusters.csv",
+        "golden.csv",
+        "changes.csv",
+        "unmatched_right.csv",
+        "matches.xlsx",
+        "report.html",
+    ):
         assert (run_copy.folder / name).read_bytes() == (undisturbed.folder / name).read_bytes()
     assert [path.name for path in (run_copy.folder / "earlier").iterdir()] == ["1"]
 

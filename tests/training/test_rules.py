@@ -1,12 +1,14 @@
 """The workflow's rules, one at a time."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from tests.conftest import rows, table
+from tests.conftest import rows, scores, table
 from verl_puer.config.core import WorkflowConfig
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Candidates, Labels, Origin, Pairs, Scored
@@ -50,12 +52,25 @@ def test_rivals_are_negatives_only_on_a_unique_side(cardinality, hard, expected)
 
     def negatives(near_copies):
         labeller = PseudoLabeller(
-            task, scope, config, 0, 3, lambda pairs: pairs.isin(rows(near_copies)), Guess(nothing)
+            task, scope, config, 0, 3, lambda pairs: pairs.isin(rows(near_copies)), Guess(nothing), None
         )
         return set(labeller.propose_negatives(candidates, nothing, Window(1, 3), cardinality).tuples())
 
     assert negatives(near_copies=[]) == expected
     assert negatives(near_copies=[(0, 2)]) == expected - {(0, 2)}
+
+
+@pytest.mark.parametrize(("sample", "confirmed"), [(None, [(1, 1), (2, 2)]), (np.array([0, 1]), [(1, 1)])])
+def test_after_sampling_only_the_pairs_of_whole_lists_are_confirmed(sample, confirmed):
+    link, evidence = Link(table("a", word="abc"), table("b", word="abc")), scores({(at, at): 0.99 for at in range(3)})
+    task, evidence = (
+        Task(FeatureStore(link), Labels.of(evidence[:1], True, Origin.KNOWN)),
+        replace(evidence, rank=np.ones(3)),
+    )
+    labeller = PseudoLabeller(
+        task, Scope(None, False), WorkflowConfig(), 0, 3, None, Guess(Inferred(Labels.empty())), sample
+    )
+    assert sorted(labeller.confirm(evidence, Window(1, 3), Cardinality(1, 1)).matches.tuples()) == confirmed
 
 
 def test_the_checker_drops_negatives_that_the_matcher_takes_for_matches():
