@@ -101,6 +101,7 @@ def test_a_rule_across_settings_holds_only_for_a_role_that_plays(overrides, mess
     load_config("llm", [*overrides.split(), switch])
 
 
+@pytest.mark.slow
 @seed(0)
 @settings(max_examples=150, deadline=None, database=None)
 @given(

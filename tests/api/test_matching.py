@@ -22,6 +22,7 @@ def test_the_example_is_matched_and_holds_every_known_pair(example_run):
     assert example_run.evaluate(gold=EXAMPLE.gold).f1 == 2 * len(found & gold) / (len(found) + len(gold)) > 0.95
 
 
+@pytest.mark.slow
 def test_ids_and_the_order_of_rows_carry_no_signal(tmp_path, example_run):
     left, right = (read(path).sample(frac=1, random_state=1) for path in (EXAMPLE.left, EXAMPLE.right))
     for table in (left, right):
@@ -46,6 +47,7 @@ def test_other_scripts_match_as_well(tmp_path, first, spaces):
     assert match(tmp_path, task.left, task.right, task.known).evaluate(gold=task.gold).f1 > 0.93
 
 
+@pytest.mark.slow
 def test_a_record_with_two_matches_gets_both(tmp_path):
     task = make("companies", 400)
     copies = task.right.assign(Key=task.right["Key"] + "b", City="")

@@ -82,6 +82,7 @@ def test_answers_hold_through_an_edit_and_a_refit_and_so_do_the_ids(master):
     assert (ids_of(refitted)[table.index] == ids_of(master)[table.index]).mean() > 0.97
 
 
+@pytest.mark.slow
 def test_a_rule_can_be_added_and_dropped_and_an_answer_overrules_it(master, caplog):
     a, b = ids_of(master).drop_duplicates().index[:2]
     table = OLD.assign(tax=["T1" if id_ in (a, b) else "" for id_ in OLD["id"]])

@@ -105,6 +105,7 @@ def test_what_cannot_fit_is_refused_with_a_way_out(node, overrides, message):
     assert not planned(node, *overrides, "llm.check_fit=false").fits
 
 
+@pytest.mark.slow
 @given(st.integers(1, 8), st.integers(8, 150), st.integers(16, 600), st.integers(10, 600))
 def test_a_plan_fits_or_the_backbone_that_it_names_does(cards, memory, host, disk):
     node = Node.describe(f"{cards}x{memory},host={host},disk={disk}")

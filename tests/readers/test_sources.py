@@ -137,6 +137,7 @@ def test_of_several_tables_in_a_workbook_one_must_be_named(tmp_path):
     assert read_sheet(f"{path}#New", "table").rows == ROWS
 
 
+@pytest.mark.slow
 def test_a_workbook_past_a_limit_is_refused_unread(tmp_path):
     with zipfile.ZipFile(tmp_path / "big.xlsx", "w") as archive:
         archive.writestr("xl/sharedStrings.xml", "a")

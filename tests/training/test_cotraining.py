@@ -98,6 +98,7 @@ def test_the_literal_rules_use_only_the_window_and_never_check(tmp_path):
     assert set(roles.matcher.fits[2][0].origin) == {Origin.KNOWN, Origin.WINDOW}
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_continues_to_the_same_scores(tmp_path, example_run):
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path, fail_at=2)
