@@ -45,10 +45,11 @@ def _earlier_list(root: Path) -> MasterList | None:
         return None
     try:
         listed = open_master_list(root)
-        return listed if len(listed.entities.ids) else None
+        _ = listed.entities  # read now, so that any damage shows here
     except InputError:
         logger.warning("The folder's earlier cluster ids cannot be read, so the clusters are numbered anew.")
         return None
+    return listed
 
 
 def _entities(inputs: Inputs, result: Result, earlier: MasterList | None) -> Entities:

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import duckdb
-
 from verl_puer.errors import ConfigError
-from verl_puer.rules.database import LOCKED_DOWN
+from verl_puer.rules.database import connect
 
 Node = dict[str, Any]
 
@@ -47,9 +45,7 @@ class Condition:
         return Condition(place, _sql(node), _columns(node, place, columns), _numbers(node), branches)
 
 
-@cache
-def _parser() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config=dict(LOCKED_DOWN))
+_parser = cache(connect)
 
 
 def _call(function: str, argument: str) -> str:

@@ -14,14 +14,19 @@ from verl_puer.inputs import AsRead
 from verl_puer.readers.cells import plain_cells
 
 ROW = '"(row)"'  # each row's position
-LOCKED_DOWN = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "enable_external_access": False,
-    "python_enable_replacements": False,
-    "temp_directory": "",  # or it would spill the user's rows into the working folder
-    "lock_configuration": True,
-}
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "enable_external_access": False,
+            "python_enable_replacements": False,
+            "temp_directory": "",  # or it would spill the user's rows into the working folder
+            "lock_configuration": True,
+        }
+    )
 
 
 def quoted(name: str) -> str:
@@ -40,7 +45,7 @@ class Database:
         self, sides: Sequence[AsRead], columns: Sequence[Sequence[str]], numbers: Collection[str] = ()
     ) -> None:
         """`columns` are those of each side to load. They are text, but for those among `numbers`, in lower case."""
-        self.connection = duckdb.connect(config=dict(LOCKED_DOWN))
+        self.connection = connect()
         for alias, read, names in zip("lr", sides, columns, strict=True):
             arrays = {name: _array(plain_cells(read, name), name.lower() in numbers) for name in dict.fromkeys(names)}
             self.connection.register("loaded", pa.table({ROW.strip('"'): np.arange(len(read.cells))} | arrays))

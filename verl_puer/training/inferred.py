@@ -56,21 +56,13 @@ class Guess:
 
 
 def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesConfig) -> Guess:
-    link, sure = task.link, pretrained[pretrained.matcher_logit > STRONG_LOGIT]
-    accepted = pretrained[pretrained.matcher_logit > 0]
-    denied = pretrained[
-        (pretrained.matcher_logit > PLAUSIBLE_LOGIT) & pretrained.isin(task.labels[~task.labels.is_match])
-    ]
-    kinds = telling_kinds(task.store, sure, task.labels.matches, denied)
-    seeming = set(duplicate_free_sources(link, sure, task.labels.matches)) - set(tables.with_duplicates)
-    guess = Guess(
-        Inferred(Labels.empty()), contradictions=kinds, duplicate_free=sorted(seeming | set(tables.duplicate_free))
-    )
+    link, guess = task.link, _what_sets_apart(task, pretrained, tables)
     by_known = Cardinality.estimate(link, pretrained, pretrained.similarity, task.known) if len(task.known) else None
     has_many = by_known is not None and not by_known.unique_sides
     if link.within_one_table:
         # Known pairs that were found by a join rank first in any table, so they cannot show that it holds only pairs.
         inferred = by_entities(task, pretrained, neighbors, guess)
+        accepted = pretrained[pretrained.matcher_logit > 0]
         partners = np.bincount(link.directed(accepted[accepted.isin(inferred.matches)]).left)
         if has_many or (partners == 1).sum() < MOSTLY_PAIRS * (partners > 0).sum():
             return replace(guess, inferred=inferred, cardinality=Cardinality(0, 0))
@@ -82,14 +74,7 @@ def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesCo
     left_best, right_best = (places_by_merit(rows, merit) == 0 for rows in lists.ends)
     mutual = link.distinct(lists[left_best & right_best])
     lead = _lead_of_mutual_best(mutual)
-    # The pairs just below even odds are underrated matches, unless more pairs yet are plain non-matches.
-    below = mutual.matcher_logit[mutual.matcher_logit <= 0]
-    are_underrated = 2 * (below > PLAUSIBLE_LOGIT).sum() > len(below)
-    chosen = mutual[mutual.matcher_logit + (max(lead, 0) if are_underrated else 0) > 0]
-    # Where nothing looks like a match, the roles train on the likeliest pair, and `max_lead` keeps it from matching.
-    if not len(chosen) and not len(task.labels.matches):
-        chosen = mutual[np.argsort(-mutual.matcher_logit, kind="stable")[:1]]
-    seeds = Inferred(Labels.of(chosen, True, Origin.PRETRAINED))
+    seeds = Inferred(Labels.of(_seeds(task, mutual, lead), True, Origin.PRETRAINED))
     # Co-training comes to take each other's best for a match, also where few have one, so that may add no more.
     max_lead = max(lead + LEAD_ALLOWANCE, MIN_LEAD) if len(task.labels.matches) < MIN_KNOWN else None
     if link.within_one_table:
@@ -97,6 +82,27 @@ def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesCo
     likely = (lists.matcher_logit > LIKELY_LOGIT) & (left_best | right_best)
     shares = (float(best[likely].mean()) if likely.any() else 1.0 for best in (left_best, right_best))
     return replace(guess, inferred=seeds, cardinality=None if by_known else Cardinality(*shares), max_lead=max_lead)
+
+
+def _what_sets_apart(task: Task, pretrained: Scored, tables: TablesConfig) -> Guess:
+    """Return a guess of just the contradictions that count, and of the duplicate-free tables."""
+    sure, plausible = (pretrained[pretrained.matcher_logit > least] for least in (STRONG_LOGIT, PLAUSIBLE_LOGIT))
+    known, denied = task.labels.matches, plausible[plausible.isin(task.labels[~task.labels.is_match])]
+    seeming = set(duplicate_free_sources(task.link, sure, known)) - set(tables.with_duplicates)
+    kinds, duplicate_free = telling_kinds(task.store, sure, known, denied), seeming | set(tables.duplicate_free)
+    return Guess(Inferred(Labels.empty()), contradictions=kinds, duplicate_free=sorted(duplicate_free))
+
+
+def _seeds(task: Task, mutual: Scored, lead: float) -> Scored:
+    """Return the first matches, of the pairs whose records are each other's best."""
+    # The pairs just below even odds are underrated matches, unless more pairs yet are plain non-matches.
+    below = mutual.matcher_logit[mutual.matcher_logit <= 0]
+    are_underrated = 2 * (below > PLAUSIBLE_LOGIT).sum() > len(below)
+    chosen = mutual[mutual.matcher_logit + (max(lead, 0) if are_underrated else 0) > 0]
+    if len(chosen) or len(task.labels.matches):
+        return chosen
+    # Where nothing looks like a match, the roles train on the likeliest pair, and `max_lead` keeps it from matching.
+    return mutual[np.argsort(-mutual.matcher_logit, kind="stable")[:1]]
 
 
 def _lead_of_mutual_best(mutual: Scored) -> float:
