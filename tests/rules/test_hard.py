@@ -118,7 +118,7 @@ cells = st.lists(st.sampled_from(["", "x", "y"]), min_size=SIZE, max_size=SIZE)
 links = st.dictionaries(st.sampled_from(list(combinations(range(SIZE), 2))), st.floats(0.01, 0.99), min_size=1)
 
 
-def clusters(country, email, scored, one_table, known=()):
+def clusters(country, email, scored, one_table, known=(), settled=None):
     tables = [conftest.table(name, word=[f"{name} {row}" for row in range(SIZE)]) for name in "ab"[: 2 - one_table]]
     hard = rules(
         "rules.never=l.country <> r.country",
@@ -130,21 +130,29 @@ def clusters(country, email, scored, one_table, known=()):
     task = Task(
         FeatureStore(Link(tables[0], tables[-1])), Labels.of(conftest.rows(known), True, Origin.KNOWN), rules=hard
     )
-    matches = Decision(0.5, Cardinality(0, 0), False, neighbors=2).matches(task, conftest.scores(scored))
+    matches = Decision(0.5, Cardinality(0, 0), False, neighbors=2).matches(task, conftest.scores(scored), settled)
     return cluster(Inputs(tables, {}, [task]), [matches], neighbors=2)
 
 
 @pytest.mark.slow
 @settings(max_examples=15)
-@given(cells, cells, links, st.booleans())
-def test_never_holds_within_every_cluster_and_always_wherever_never_is_silent(country, email, scored, one_table):
-    numbers = clusters(country, email, scored, one_table)
+@given(cells, cells, links, st.booleans(), st.lists(st.integers(0, 2), min_size=SIZE, max_size=SIZE))
+def test_never_holds_within_every_cluster_and_always_wherever_never_is_silent(
+    country, email, scored, one_table, earlier
+):
+    numbers = clusters(country, email, scored, one_table, settled=np.array(earlier))
     for a, b in combinations(range(len(numbers)), 2):
         countries = {country[a % SIZE], country[b % SIZE]} - {""}
         crosses = one_table or (a < SIZE <= b)
         assert not (crosses and numbers[a] == numbers[b] and len(countries) > 1)
         if crosses and len(set(country) - {""}) < 2 and email[a % SIZE] == email[b % SIZE] != "":
             assert numbers[a] == numbers[b]
+
+
+def test_a_new_rule_splits_every_earlier_entity_that_breaks_it():
+    scored = {(0, 1): 0.99, (2, 3): 0.99, (3, 4): 0.98}
+    numbers = clusters(["x", "y", "x", "", "y", ""], [""] * SIZE, scored, True, settled=np.array([0, 0, 1, 1, 1, 2]))
+    assert numbers[2] == numbers[3] and len(np.unique(numbers)) == 5
 
 
 def test_rows_that_were_never_compared_do_not_meet_through_a_third_unless_the_user_says_so():

@@ -36,13 +36,14 @@ def _entities(task: Task, scores: Scores, linkage: Linkage, required: Pairs) -> 
         return average_linkage(task, scores, probability, linkage, ruled)
 
     likely = scores[scores.probability > min(NEGLIGIBLE, linkage.cutoff)]
-    entity = grouped(scores.probability, required, likely[task.rules.forbids(likely)])
-    forbidden = task.rules.forbidden_within(entity, entity)
-    if not len(forbidden):
+    forbidden = likely[task.rules.forbids(likely)]
+    entity = grouped(scores.probability, required, forbidden)
+    if not len(unseen := task.rules.forbidden_within(entity, entity)):
         return entity
     # Rows that were never compared can meet through others. Their entities are made again, with all such pairs known.
     probability = scores.probability * (entity[scores.left] == entity[scores.right])
-    return grouped(probability, required[entity[required.left] == entity[required.right]], forbidden)
+    required = required[entity[required.left] == entity[required.right]]
+    return grouped(probability, required, Pairs.concat(forbidden, unseen))
 
 
 def pairs_sharing(entity: Rows, max_fully_listed: float = np.inf) -> Pairs:
