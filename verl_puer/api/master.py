@@ -53,11 +53,7 @@ def _earlier_list(root: Path) -> MasterList | None:
 
 
 def _entities(inputs: Inputs, result: Result, earlier: MasterList | None) -> Entities:
-    link = inputs.task.link
-    if link.within_one_table:
-        groups, _ = link.entities(result.matches)
-    else:
-        groups = cluster(inputs, [result.matches], result.model.decision.neighbors)
+    groups = cluster(inputs, [result.matches], result.model.decision.neighbors)
     if earlier is None:
         return numbered(groups, inputs.file_order)
     are_numbered = any(map(is_numbered, inputs.as_read.values()))

@@ -40,11 +40,14 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
     Matches are taken from the surest down. Two groups merge if most of the pairs between them are matches. A known
     match always merges them, and a known non-match or a `never` rule otherwise keeps them apart.
     """
+    if len(inputs.tables) == 1:
+        # Within one table, the matches are entities already.
+        return inputs.task.link.entities(matches_by_link[0])[0]
     dataset, by_link = inputs.dataset, list(zip(inputs.tasks, matches_by_link, strict=True))
     matches = Matches.concat(*(dataset.records(task.link, pairs) for task, pairs in by_link))
     labels = Labels.concat(*(dataset.records(task.link, task.labels) for task in inputs.tasks))
     is_certain = matches.isin(labels)
-    # Within one table, the matches are entities already. Thousands of copies cannot all be compared, and need not be.
+    # Thousands of copies cannot all be compared, and need not be.
     needs_no_support = np.concatenate(
         [are_copies(task.store, own) | task.rules.requires(own) | task.link.within_one_table for task, own in by_link]
     )
