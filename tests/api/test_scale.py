@@ -26,7 +26,7 @@ def test_a_large_table_is_trained_on_through_a_sample_and_matched_whole(tmp_path
     stages = {stage["name"]: run.folder / stage["folder"] for stage in run.summary["stages"]}
     trained = pd.read_parquet(stages["round3-retrieve"] / "pairs.parquet")
     assert (trained.groupby("left").size() >= 20).sum() <= 300 < len(task.left) == len(set(run.result.scores.left))
-    assert run.evaluate(gold=task.gold).f1 > 0.95 and len(stages) == 1 + count_stages(run.inputs.task, run.config)
+    assert run.evaluate(gold=task.gold).f1 > 0.95 and len(stages) == 2 + count_stages(run.inputs.task, run.config)
 
 
 class Gathering(Workers):

@@ -25,19 +25,25 @@ logger = logging.getLogger(__name__)
 def finish(inputs: Inputs, config: Config, stages: Stages, saved: Path, extra: dict[str, Any] | None = None) -> None:
     """Publish the result that is `saved` in a stage. `extra` is added to its summary."""
     root, result = stages.root, load_result(saved, stages.root)
-    results, earlier = [saved.relative_to(root).as_posix()], _earlier_list(root)
-    if earlier and earlier.summary.get("results") == results and "entities" in earlier.summary:
+    results = [saved.relative_to(root).as_posix()]
+    entities = number_clusters(inputs, stages, saved)
+    places = {"results": results, "entities": stages.done[-1]["folder"], "stages": stages.done}
+    write_files(files := draft(root, "result"), inputs, config, result, entities, (extra or {}) | places)
+    if kept := publish(root, files):
+        logger.warning("The folder's earlier result is kept in %s.", kept)
+
+
+def number_clusters(inputs: Inputs, stages: Stages, saved: Path) -> Entities:
+    """Run the last stage, which gives ids to the clusters of the `saved` result."""
+    root, earlier = stages.root, _earlier_list(stages.root)
+    if earlier and "entities" in earlier.summary and earlier.summary["results"] == [saved.relative_to(root).as_posix()]:
         # The same command was run again, and changes nothing.
         stages.announce("entities")
         stages.done.append(earlier.summary["stages"][-1])
     else:
         stages.depend_on(earlier and earlier.summary["stages"][-1]["folder"])
-        stages.run("entities", lambda out: save_entities(_entities(inputs, result, earlier), out))
-    places = {"results": results, "entities": stages.done[-1]["folder"], "stages": stages.done}
-    entities = load_entities(root / stages.done[-1]["folder"])
-    write_files(files := draft(root, "result"), inputs, config, result, entities, (extra or {}) | places)
-    if kept := publish(root, files):
-        logger.warning("The folder's earlier result is kept in %s.", kept)
+        stages.run("entities", lambda out: save_entities(_entities(inputs, load_result(saved, root), earlier), out))
+    return load_entities(root / stages.done[-1]["folder"])
 
 
 def _earlier_list(root: Path) -> MasterList | None:

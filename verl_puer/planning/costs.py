@@ -9,6 +9,7 @@ from typing import Any
 
 from verl_puer.api.fit import fit
 from verl_puer.api.llm_roles import llm_roles
+from verl_puer.api.master import number_clusters
 from verl_puer.api.roles import build_roles, without_ablated
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.core import Config
@@ -101,7 +102,8 @@ def plan(inputs: Inputs, config: Config) -> Plan:
 
     backend = CountingBackend(config.llm, cache(_counter))
     with tempfile.TemporaryDirectory(prefix="puer-") as folder:
-        stages, _ = fit(inputs, config, partial(_stand_ins, backend), Path(folder), announce)
+        stages, [saved] = fit(inputs, config, partial(_stand_ins, backend), Path(folder), announce)
+        number_clusters(inputs, stages, saved)
         steps = [
             Step(
                 stage["name"],
