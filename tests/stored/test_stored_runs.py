@@ -67,7 +67,10 @@ def test_an_update_keeps_its_cluster_ids(folder):
     assert run.clusters.astype(str).equals(stored) and len(run.golden) == stored["cluster_id"].nunique()
     updated = run.update([own.cells.sort_index() for own in run.inputs.as_read.values()])
     both = stored.merge(updated.clusters.astype(str), on=list(stored.columns[1:]))
-    assert len(both) == len(stored) and (both["cluster_id_x"] == both["cluster_id_y"]).mean() > 0.97
+    # The retrained models may join what the earlier release left apart, and a newer answer may split a cluster.
+    changed = both.query("cluster_id_x != cluster_id_y")[["cluster_id_x", "cluster_id_y"]]
+    assert pairs(changed) == pairs(read(folder / "changes.csv")[["cluster_id", "to_cluster_id"]])
+    assert len(both) == len(stored) and len(changed) < 0.1 * len(stored)
 
 
 def test_no_stage_of_another_algorithm_is_reused(example_run, tmp_path, monkeypatch):

@@ -73,7 +73,8 @@ def joined(inputs: Inputs, matches: pd.DataFrame, pairs: Pairs) -> pd.DataFrame:
         read.cells.drop(columns=[TABLE, ID] if read.layouts else read.id_column).iloc[rows].add_prefix(f"{side}_")
         for side, read, rows in zip(SIDE_NAMES, inputs.sides, pairs.ends, strict=True)
     ]
-    together = pd.concat([part.reset_index(drop=True) for part in (matches, *records)], axis=1)
+    # Stored cells have another text type than those just read, and the same result must be the same file.
+    together = pd.concat([matches, *(part.astype(str).reset_index(drop=True) for part in records)], axis=1)
     return together.set_axis(distinct_names(list(together.columns)), axis=1)
 
 
