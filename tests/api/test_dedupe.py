@@ -10,6 +10,8 @@ from tests.conftest import pairs, read
 from tests.synthetic import duplicates
 from verl_puer.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 TASK = duplicates(300)
 
 
@@ -75,7 +77,6 @@ def test_a_new_row_finds_its_stored_duplicates_and_never_its_own_earlier_version
     assert all(a != b for a, b in pairs(run.predict(rows.assign(town=rows["town"] + "x"))))
 
 
-@pytest.mark.slow
 def test_the_command_enforces_pairs_and_a_review_refits(puer, tmp_path):
     TASK.left.to_parquet(tmp_path / "people.parquet")
     TASK.known.head(1).to_csv(tmp_path / "known.csv", index=False)

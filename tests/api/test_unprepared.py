@@ -10,6 +10,8 @@ from tests.conftest import EXAMPLE, pairs, read
 from tests.synthetic import Maker, duplicates, make
 from verl_puer.errors import ConfigError, InputError
 
+pytestmark = pytest.mark.slow
+
 TASK = duplicates(200, seed=4)
 
 
@@ -59,7 +61,6 @@ def test_the_matches_are_the_pairs_within_the_clusters(run):
     assert set(map(frozenset, pairs(run.matches))) == within
 
 
-@pytest.mark.slow
 def test_pairs_found_by_a_join_do_no_harm_and_do_not_pass_for_typical(tmp_path):
     joined = TASK.left.merge(TASK.left, on=["first", "last", "dob", "street"]).query("id_x < id_y")[["id_x", "id_y"]]
     run = verl_puer.dedupe(TASK.left, known=joined.head(50), out=tmp_path)
@@ -67,7 +68,6 @@ def test_pairs_found_by_a_join_do_no_harm_and_do_not_pass_for_typical(tmp_path):
     assert found.f1 > 0.95 and recall["basis"] == "probabilities"
 
 
-@pytest.mark.slow
 def test_the_command_links_two_tables_with_no_known_pairs_and_a_review_refits(puer, tmp_path):
     done = puer("match", EXAMPLE.left, EXAMPLE.right, "--out", tmp_path)
     assert done.status == 0 and "by the probabilities alone" in done.out
@@ -79,20 +79,17 @@ def test_the_command_links_two_tables_with_no_known_pairs_and_a_review_refits(pu
     assert wrong not in pairs(run.refit().matches)
 
 
-@pytest.mark.slow
 def test_unlike_columns_are_aligned_with_no_known_pairs(tmp_path):
     task = make("people", 400, seed=5)
     assert verl_puer.match(task.left, task.right, out=tmp_path).evaluate(gold=task.gold).f1 > 0.9
 
 
-@pytest.mark.slow
 def test_where_duplicates_are_rare_the_nearest_row_is_not_taken_for_one(tmp_path):
     task = duplicates(400, copies=(0,) * 39 + (1,), seed=8)
     found = verl_puer.dedupe(task.left, out=tmp_path).evaluate(gold=task.gold)
     assert found.recall > 0.8 and found.precision > 0.7
 
 
-@pytest.mark.slow
 def test_a_row_with_many_matches_gets_them_with_no_known_pairs(tmp_path):
     task = duplicates(200, copies=(1, 2, 3, 4), seed=9)
     is_later = task.left["id"].isin(task.gold["id_y"])
@@ -102,7 +99,6 @@ def test_a_row_with_many_matches_gets_them_with_no_known_pairs(tmp_path):
     assert run.evaluate(gold=task.gold[task.gold["id_x"].isin(left["id"])]).f1 > 0.9
 
 
-@pytest.mark.slow
 def test_tables_that_share_no_entity_and_no_column_name_have_no_match(tmp_path):
     run = verl_puer.match(make("people", 400, seed=1).left, make("people", 400, seed=2).right, out=tmp_path)
     assert (
@@ -110,7 +106,6 @@ def test_tables_that_share_no_entity_and_no_column_name_have_no_match(tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_two_spellings_with_many_copies_each_are_one_entity_and_the_recall_knows_it(tmp_path):
     person = next(Maker(7).household())[0]
     copies = [person] * 90 + [person | {"street": person["street"].replace("Street", "St")}] * 90
@@ -120,7 +115,6 @@ def test_two_spellings_with_many_copies_each_are_one_entity_and_the_recall_knows
     assert clusters_of(run, "often") == 1 and run.summary["estimates"]["recall"]["estimate"] > 0.85
 
 
-@pytest.mark.slow
 def test_known_non_matches_that_the_models_accept_mend_the_pairs_like_them(tmp_path):
     task, maker = duplicates(200, copies=(0, 1), seed=4), Maker(5)
     names = [(maker.word(), maker.word()) for _ in range(4)]

@@ -11,6 +11,8 @@ from tests.conftest import EXAMPLE, pairs, read
 from tests.synthetic import Maker, duplicates
 from verl_puer.errors import ConfigError, InputError
 
+pytestmark = pytest.mark.slow
+
 TASK = duplicates(120, seed=3)
 OLD, NEW = TASK.left[:-25], TASK.left[-25:]
 KNOWN = TASK.gold[TASK.gold.isin(set(OLD["id"])).all(axis=1)].sample(20, random_state=0)
@@ -70,7 +72,6 @@ def test_an_edit_can_take_a_row_out_of_its_cluster(master):
     assert after[row] == before[other] and after.drop(row).to_dict() == before.drop(row).to_dict()
 
 
-@pytest.mark.slow
 def test_answers_hold_through_an_edit_and_a_refit_and_so_do_the_ids(master):
     a, b = master.matches.query("source == 'predicted'").iloc[0, :2]
     master.answer(a, b, "no")
@@ -82,7 +83,6 @@ def test_answers_hold_through_an_edit_and_a_refit_and_so_do_the_ids(master):
     assert (ids_of(refitted)[table.index] == ids_of(master)[table.index]).mean() > 0.97
 
 
-@pytest.mark.slow
 def test_a_rule_can_be_added_and_dropped_and_an_answer_overrules_it(master, caplog):
     a, b = ids_of(master).drop_duplicates().index[:2]
     table = OLD.assign(tax=["T1" if id_ in (a, b) else "" for id_ in OLD["id"]])
@@ -99,7 +99,6 @@ def test_a_rule_can_be_added_and_dropped_and_an_answer_overrules_it(master, capl
     assert len(answered.summary["rules"]["overruled_by"]) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_no_order_or_batching_loses_a_row_or_breaks_a_rule(master, seed):
     run, cuts = master, np.random.default_rng(seed).integers(len(NEW), size=seed).tolist()
@@ -128,7 +127,6 @@ def test_a_slip_is_refused_and_loses_nothing(master):
     assert len(master.update(NEW, force=True).clusters) == len(NEW)
 
 
-@pytest.mark.slow
 def test_stopped_at_any_write_it_leaves_the_old_list_and_then_goes_on(first, tmp_path, monkeypatch):
     path, writes = type(tmp_path), []
 
