@@ -48,6 +48,11 @@ class AsRead:
     layouts: Sequence[Layout] = ()  # in `resolve`, whose cells are each row's table, its id and its fields
     integer_ids: bool = False  # its source held them as integers, so Python gets them back as such
 
+    @property
+    def record_columns(self) -> list[str]:
+        """The columns of the cells, but for those that name a row."""
+        return list(self.cells.columns.drop([TABLE, ID] if self.layouts else self.id_column))
+
 
 class Rules:
     """The user's hard rules. These are none, and `rules/hard.py` has those of the settings."""

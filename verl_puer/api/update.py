@@ -90,7 +90,7 @@ def _settings(run: StoredRun, overrides: Sequence[str]) -> Config:
 def _check_deletions(earlier: Inputs, changes: list[RowChanges]) -> None:
     """Giving only the new rows is an easy slip, and would retire nearly every id for good."""
     for table, own in zip(earlier.tables, changes, strict=True):
-        sources = np.array(table.sources or [table.name] * len(table))
+        sources = np.array(table.table_names)
         for name in np.unique(sources).tolist():
             if (is_gone := own.successors[sources == name] < 0).mean() > MAX_DELETED_SHARE:
                 called = "the table" if earlier.job == "dedupe" else f"the table {name}"

@@ -48,6 +48,11 @@ class Table:
         """Return the filled fields of one row."""
         return {name: cells[row] for name, cells in self.columns.items() if cells[row]}
 
+    @property
+    def table_names(self) -> list[str]:
+        """The name of the table that each row is from."""
+        return self.sources or [self.name] * len(self)
+
     @cached_property
     def keys(self) -> list[str]:
         """Each row's id, or in `resolve` its table and its id, as in `crm:17`."""

@@ -96,13 +96,11 @@ def _best(found: pd.DataFrame, least: float) -> pd.DataFrame:
 def _records(tables: Sequence[Table]) -> pd.DataFrame:
     def of(table: Table) -> pd.DataFrame:
         texts = [" ".join(filter(None, cells)).lower() for cells in zip(*table.columns.values(), strict=True)]
-        return pd.DataFrame(
-            {"source": table.sources or table.name, "id": list(map(plain_id, table.ids)), "text": texts}
-        )
+        return pd.DataFrame({"source": table.table_names, "id": list(map(plain_id, table.ids)), "text": texts})
 
     return pd.concat(map(of, tables), ignore_index=True).reset_index(names="row")
 
 
 def _cells(table: Table) -> np.ndarray:
-    rows = zip(table.sources or [""] * len(table), *table.columns.values(), strict=True)
+    rows = zip(table.table_names, *table.columns.values(), strict=True)
     return np.array(list(map("\n".join, rows)), object)

@@ -11,7 +11,7 @@ from verl_puer.data.formats import MIN_SHARE
 from verl_puer.data.pairs import Rows
 from verl_puer.data.table import key_of
 from verl_puer.errors import ConfigError
-from verl_puer.inputs import TABLE, AsRead, Inputs, distinct_names
+from verl_puer.inputs import AsRead, Inputs, distinct_names
 from verl_puer.readers.cells import plain_cells, plain_times
 
 CLUSTER_ID, SEPARATOR = "cluster_id", " | "
@@ -34,8 +34,8 @@ class Merger:
     """Chooses each field's value as `choices` say. A bad choice is refused when this is made."""
 
     def __init__(self, inputs: Inputs, choices: Mapping[str, str]) -> None:
-        self.inputs, self.choices, self.columns = inputs, choices, _columns_by_field(inputs)
-        self.tables = np.concatenate([table.sources or [table.name] * len(table) for table in inputs.tables])
+        self.inputs, self.columns = inputs, _columns_by_field(inputs)
+        self.tables = np.concatenate([table.table_names for table in inputs.tables])
         keys = [table.keys for table in inputs.tables]
         self.keys = np.array(
             keys[0] if len(keys) == 1 else list(map(key_of, self.tables, [*keys[0], *keys[1]])), object
@@ -142,10 +142,7 @@ def _as_written(read: AsRead, column: str) -> list[str]:
 
 def _columns_by_field(inputs: Inputs) -> dict[str, list[str | None]]:
     """Return each field's column in each table. Two columns are one field if they are aligned with each other alone."""
-    first, *rest = (
-        list(read.cells.columns.drop([read.id_column, TABLE] if read.layouts else read.id_column))
-        for read in inputs.as_read.values()
-    )
+    first, *rest = (read.record_columns for read in inputs.as_read.values())
     if not rest:
         return {column: [column] for column in first}
     alignment = inputs.task.link.alignment

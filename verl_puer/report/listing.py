@@ -59,7 +59,7 @@ def matches_of(inputs: Inputs, result: Result) -> tuple[pd.DataFrame, Pairs]:
 def clusters_of(inputs: Inputs, ids: Rows) -> pd.DataFrame:
     """Return the rows of `clusters.csv`, indexed by their records."""
     rows = pd.concat(
-        (pd.DataFrame({TABLE: table.sources or table.name, ID: table.ids}) for table in inputs.tables),
+        (pd.DataFrame({TABLE: table.table_names, ID: table.ids}) for table in inputs.tables),
         ignore_index=True,
     )
     rows.insert(0, "cluster_id", ids)
@@ -70,7 +70,7 @@ def clusters_of(inputs: Inputs, ids: Rows) -> pd.DataFrame:
 def joined(inputs: Inputs, matches: pd.DataFrame, pairs: Pairs) -> pd.DataFrame:
     """Return the rows of `matches.csv`, each with the cells of both its records."""
     records = [
-        read.cells.drop(columns=[TABLE, ID] if read.layouts else read.id_column).iloc[rows].add_prefix(f"{side}_")
+        read.cells[read.record_columns].iloc[rows].add_prefix(f"{side}_")
         for side, read, rows in zip(SIDE_NAMES, inputs.sides, pairs.ends, strict=True)
     ]
     # Stored cells have another text type than those just read, and the same result must be the same file.
