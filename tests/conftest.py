@@ -58,7 +58,9 @@ def scores(listed):
     """The Scores of a dictionary from (left row, right row) to a probability."""
     probability = np.array(list(listed.values()), float)
     candidates = Candidates.unranked(rows(list(listed)), probability)
-    return Scores(*Candidates.columns(candidates).values(), *[logit(probability)] * 2, *[probability] * 3)
+    return Scores(
+        *Candidates.columns(candidates).values(), *[logit(probability)] * 2, *[probability] * 3, probability * np.nan
+    )
 
 
 def match(out, left=EXAMPLE.left, right=EXAMPLE.right, known=EXAMPLE.known, overrides=()):

@@ -17,10 +17,10 @@ from verl_puer.data.pairs import (
     Examples,
     Flags,
     Floats,
-    Labels,
     Lists,
     Pairs,
     Rows,
+    SoftLabels,
     TrainingLists,
 )
 from verl_puer.features.store import FeatureStore, Views
@@ -120,12 +120,15 @@ class Selector(Role, Protocol):
 
 
 class Corrector(Role, Protocol):
-    """Learns from a review's answers where the other roles go wrong."""
+    """Learns from a review's answers, or a Judge's grades, where the other roles go wrong."""
 
-    def fit(self, store: FeatureStore, candidates: Contested, answers: Labels, out: Path) -> Path: ...
+    def fit(self, store: FeatureStore, candidates: Contested, answers: SoftLabels, out: Path) -> Path: ...
 
     def predict(self, model: Path, store: FeatureStore, pairs: Contested) -> Floats:
         """Return each pair's corrected probability."""
+
+    def resemblance(self, store: FeatureStore, candidates: Contested, pairs: Contested) -> Floats:
+        """Return the covariance of the errors that it expects of these pairs, which are among the candidates."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import urllib3
 
-from verl_puer.config.llm import ServerConfig
+from verl_puer.config.server import ServerConfig
 from verl_puer.errors import ConfigError, StageError
 from verl_puer.llm.engines import Label, Model, Prompt
 from verl_puer.llm.engines.server import ServerEngine, _connections

@@ -6,6 +6,7 @@ import pytest
 import verl_puer
 from tests.conftest import match, pairs
 from tests.synthetic import duplicates, make
+from verl_puer.inputs import Rules
 from verl_puer.scoring.context import Context, RowsInUse
 
 SETTINGS = ["workflow.rounds=1"]
@@ -51,5 +52,6 @@ def test_rescoring_equals_fitting(tmp_path, fitted):
     # One pair alone, which the run has never stored and the Blocker has not proposed.
     for at in np.argsort(np.abs(asked.probability - 0.5))[:5]:
         pair = asked[at : at + 1]
-        alone = run.scorer.score_unblocked(pair, Context(run.link, stored.without(pair)), records)
+        alone = run.scorer.score_unblocked(pair, context := Context(run.link, stored.without(pair)), records)
+        alone = run.scorer.ask_judge(alone, ~np.isnan(pair.grade), Rules(), context, records)
         assert alone.probability == pytest.approx(pair.probability, abs=1e-9)

@@ -16,8 +16,10 @@ FOR_INFERENCE = (
     "llm.inference.server.api_key_env",
     "llm.inference.overrides",
 )
+FOR_JUDGING = ("judge.url", "judge.api_key_env")
 FOR_TRAINING = (
     *FOR_INFERENCE,
+    *FOR_JUDGING,
     "cross_encoder.model",
     "llm.model",
     "llm.sft.executable",

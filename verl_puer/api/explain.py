@@ -9,12 +9,12 @@ import pandas as pd
 
 from verl_puer.data.dataset import Link
 from verl_puer.data.formats import respell
-from verl_puer.data.pairs import SIDES, Candidates, Pairs, Scores
+from verl_puer.data.pairs import SIDES, TOP_GRADE, Candidates, Pairs, Scores
 from verl_puer.features.contradictions import contradictions
 from verl_puer.features.sources import within_one_of
 from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import Task
-from verl_puer.report.listing import with_ids
+from verl_puer.report.listing import decided_by, with_ids
 from verl_puer.scoring.context import Context, RowsInUse
 from verl_puer.scoring.model import Result
 from verl_puer.scoring.reading import Reader
@@ -34,6 +34,8 @@ class Explanation:
     match: bool
     compared: bool  # the run had the pair among its candidates
     probability: float  # the models' own, whatever the user said
+    grade: float | None  # the judge's, from 0 to 9, if it gave one
+    decided_by: str  # known, reviewed, rule, judge or models
     reasons: list[str]
     fields: pd.DataFrame  # left_column, right_column, left, right, contribution
     rivals: pd.DataFrame  # the other likeliest pairs of either record: left_id, right_id, probability, match
@@ -54,6 +56,8 @@ def explain(scorer: Scorer, context: Context, task: Task, result: Result, pair: 
         bool(result.are_matches(link, own).any()),
         compared,
         own.probability.item(),
+        None if np.isnan(own.grade.item()) else own.grade.item(),
+        str(decided_by(own, own, task, result.model).item()),
         reasons(task, result, own, rivals, compared),
         _fields(scorer, task.store, left, right, own.similarity.item()),
         with_ids(link, rivals, probability=rivals.probability, match=link.oriented(rivals).isin(result.matches)),
@@ -105,9 +109,17 @@ def reasons(task: Task, result: Result, own: Scores, rivals: Scores, compared: b
         if has_it.any()
     ]
     said.append("The Blocker missed it." if np.isnan(rank) else f"The Blocker ranked it number {rank:.0f}.")
-    if own.before_judge.item() != probability:
-        said.append(f"The LLM reread it, and moved it from {own.before_judge.item():.3f}.")
-    return said
+    return said + _judge_said(result, own)
+
+
+def _judge_said(result: Result, own: Scores) -> list[str]:
+    judge, grade, before = result.model.judge, own.grade.item(), own.before_judge.item()
+    if judge is None or (np.isnan(grade) and round(before, 3) == round(own.probability.item(), 3)):
+        return []
+    if np.isnan(grade):
+        return [f"The judge did not read it, but its grades of similar pairs moved it from {before:.3f}."]
+    graded = f"The judge graded it {grade:.0f} of {TOP_GRADE}"
+    return [f"{graded}, which moved it from {before:.3f}." if judge.is_trusted else f"{graded}, but is not trusted."]
 
 
 def _fields(scorer: Scorer, store: FeatureStore, left: int, right: int, similarity: float) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from verl_puer.api import judge
 from verl_puer.api.master import finish
 from verl_puer.api.roles import build_roles
 from verl_puer.api.settings import checked_against
@@ -23,6 +24,7 @@ from verl_puer.readers.load import load_inputs
 from verl_puer.readers.sources import Source
 from verl_puer.readers.stacking import load_stacked
 from verl_puer.roles import Roles
+from verl_puer.scoring.model import Result
 from verl_puer.store.answers import labels_from_answers
 from verl_puer.store.folder import ALGORITHM, LOGS, claim
 from verl_puer.store.inputs import digest, save_inputs
@@ -50,6 +52,7 @@ def prepare_stacked(
 
 def _checked(inputs: Inputs, config: Config, dry_run: bool) -> Inputs:
     check(inputs, config, dry_run=dry_run)
+    judge.check_judge(inputs, config, dry_run=dry_run)
     return checked_against(inputs, config)
 
 
@@ -77,10 +80,19 @@ def check(inputs: Inputs, config: Config, *, dry_run: bool = False) -> None:
             )
 
 
-def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool, node_plan: NodePlan | None = None) -> None:
+def produce(
+    inputs: Inputs,
+    config: Config,
+    root: Path,
+    *,
+    progress: bool,
+    node_plan: NodePlan | None = None,
+    earlier: Result | None = None,
+) -> None:
     """Fit on the inputs and on any answers that the folder holds, and publish the result there.
 
-    Language models run as `node_plan` says, which by default is made for this node.
+    Language models run as `node_plan` says, which by default is made for this node. A judge is not asked
+    again if there is an `earlier` result on these inputs.
     """
     planned = config
     if node_plan := node_plan or plan_here(config, root):
@@ -91,8 +103,11 @@ def produce(inputs: Inputs, config: Config, root: Path, *, progress: bool, node_
             (root / LOGS).mkdir(parents=True, exist_ok=True)
             (root / LOGS / "plan.txt").write_text(f"{node_plan}\n", encoding="utf-8")
         inputs = inputs.with_answers(labels_from_answers(root, inputs))
-        announce = stack.enter_context(stage_progress(2 + count_stages(inputs.task, config), shown=progress))
+        total = 2 + count_stages(inputs.task, config) + len(judge.STAGES) * config.judge.enabled
+        announce = stack.enter_context(stage_progress(total, shown=progress))
         stages, [saved] = fit(inputs, planned, partial(build_roles, workers=workers, logs=root / LOGS), root, announce)
+        if config.judge.enabled:
+            saved = judge.add_judge(saved, inputs, config, stages, earlier)
         inputs.task.store.clear()
         # The user's own settings are written, so that a refit on another node is planned anew.
         finish(inputs, config, stages, saved)

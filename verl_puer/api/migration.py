@@ -22,6 +22,7 @@ from verl_puer.store.results import load_result, save_result
 from verl_puer.store.runs import StoredRun, intact
 from verl_puer.store.stages import Stages
 from verl_puer.training.fitting import first_pass, fit_link
+from verl_puer.training.judging import graded_as, heed_grades
 
 logger = logging.getLogger(__name__)
 
@@ -62,8 +63,10 @@ def retrained(run: StoredRun) -> Result:
 def _compact(run: StoredRun, stages: Stages) -> Result:
     [stored], config = run.results, first_pass(run.config) if run.config.roles != "compact" else run.config
     new = load_result(fit_link(run.inputs.task, config, build_roles, stages, ""), stages.root)
-    judge = new.model.judge or stored.model.judge
-    return replace(new, model=replace(new.model, decision=stored.model.decision, judge=judge))
+    new = replace(new, model=replace(new.model, decision=stored.model.decision))
+    if new.model.judge or not stored.model.judge:
+        return new
+    return heed_grades(graded_as(stored, new), run.inputs.task, build_roles(config), config, stages)
 
 
 def _beside_llms(run: StoredRun, stages: Stages, stored_as: str) -> Result:
@@ -83,5 +86,9 @@ def _beside_llms(run: StoredRun, stages: Stages, stored_as: str) -> Result:
     if stored.model.corrector:
         uncorrected = replace(stored.scores, probability=stored.scores.calibrated)
         contested = Context.in_fitting(task.link).contested(uncorrected)
-        corrector = stages.run("corrector", partial(CompactCorrector().fit, task.store, contested, task.answers))
-    return replace(stored, model=replace(stored.model, trained=replace(trained, folders=folders), corrector=corrector))
+        corrector = stages.run(
+            "corrector", partial(CompactCorrector().fit, task.store, contested, task.answers.as_soft())
+        )
+    judge = stored.model.judge and replace(stored.model.judge, corrector=None)
+    model = replace(stored.model, trained=replace(trained, folders=folders), corrector=corrector, judge=judge)
+    return replace(stored, model=model)

@@ -40,6 +40,7 @@ def predict(
             context = Context(link, current(context.stored))
         records = RowsInUse(task.store, [rows.new if rows else None for rows in added])
         scores = scorer.score(link.oriented(candidates), context, records)
+        scores = scorer.ask_judge(scores, candidates.isin(_asked(candidates, given)), rules, context, records)
         scores = _asked(replace(scores, left=candidates.left, right=candidates.right), given).without(ruled)
         scores = scores[~rules.forbids(scores)]
         accepted = scores[scorer.model.decision.accept(link, scores, Pairs.concat(held, ruled))]

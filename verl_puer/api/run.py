@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, Self, overload
 import numpy as np
 import pandas as pd
 
-from verl_puer.api.consent import FOR_INFERENCE, FOR_TRAINING, check_consent
+from verl_puer.api.consent import FOR_INFERENCE, FOR_JUDGING, FOR_TRAINING, check_consent
 from verl_puer.api.explain import Explanation, explain
 from verl_puer.api.explain_record import RecordExplanation, explain_record
 from verl_puer.api.fit import check, produce
+from verl_puer.api.judge import build_grader
 from verl_puer.api.migration import retrained
 from verl_puer.api.prediction import Prediction
 from verl_puer.api.roles import build_roles
@@ -36,6 +37,7 @@ from verl_puer.report.golden import Merger
 from verl_puer.report.listing import DECIMALS, clusters_of, joined, matches_of, overruled, with_given_types, with_ids
 from verl_puer.roles import Roles
 from verl_puer.scoring.context import Context, RowsInUse
+from verl_puer.scoring.judging import Grader, TrainedGrader
 from verl_puer.scoring.model import CoTrained, Result
 from verl_puer.scoring.scorer import Scorer
 from verl_puer.store.answers import append_answer, check_consistent, read_answers
@@ -146,18 +148,25 @@ class Run(StoredRun):
         Args:
             pairs: The left id and the right id of each, as in `run.score(pd.DataFrame([["00007", "S7726"]]))`.
         """
-        link, result = self.link, self.result
+        link, result, task = self.link, self.result, self.inputs.task
         listed = read_pairs(pairs, self.inputs, self.config.tables)
         asked = link.oriented(listed)
-        scores, matches = result.scores[result.scores.isin(asked)], result.matches
+        scores, records = result.scores[result.scores.isin(asked)], RowsInUse(task.store)
         if len(unseen := link.distinct(asked).without(scores)):
-            new = self.scorer.score_unblocked(unseen, self.context, RowsInUse(self.inputs.task.store))
-            allowed = new[~self.inputs.task.rules.forbids(new)]
-            scores, accepted = Scores.concat(scores, new), allowed[result.model.decision.accept(link, allowed, matches)]
-            matches = matches if link.within_one_table else Matches.concat(matches, accepted.as_matches())
+            scores = Scores.concat(scores, self.scorer.score_unblocked(unseen, self.context, records))
+        ungraded = scores[np.isnan(scores.grade)]
+        if result.model.judge:
+            scores = self.scorer.ask_judge(scores, ~scores.isin(task.labels), task.rules, self.context, records)
+        matches = result.matches
+        if not link.within_one_table:
+            new = scores[scores.isin(unseen) | (scores.isin(ungraded) & ~np.isnan(scores.grade))]
+            matches, allowed = matches.without(new), new[~task.rules.forbids(new)]
+            matches = Matches.concat(
+                matches, allowed[result.model.decision.accept(link, allowed, matches)].as_matches()
+            )
         known = Matches.union(matches, scores.as_matches())
         # What is left over is a row with itself.
-        probability = np.nan_to_num(asked.look_up(known, overruled(known, self.inputs.task.labels)), nan=1)
+        probability = np.nan_to_num(asked.look_up(known, overruled(known, task.labels)), nan=1)
         match = replace(result, matches=matches).are_matches(link, asked)
         return self._typed(with_ids(link, listed, probability=probability.round(DECIMALS), match=match.astype(int)))
 
@@ -233,14 +242,13 @@ class Run(StoredRun):
         """
         self._check_consent(FOR_TRAINING)
         check(self.inputs, self.config)
-        produce(self.inputs, self.config, self.folder, progress=progress)
+        produce(self.inputs, self.config, self.folder, progress=progress, earlier=self.result)
         return self.load(self.folder, trust=self.trusted)
 
     @cached_property
     def scorer(self) -> Scorer:
         model = self._current.model
-        judge_roles = cache(partial(self._roles, self.config, (model.judge or model).trained))
-        return Scorer(model, self._roles(first_pass(self.config), model.trained), judge_roles)
+        return Scorer(model, self._roles(first_pass(self.config), model.trained), cache(self._grader))
 
     @cached_property
     def context(self) -> Context:
@@ -254,6 +262,12 @@ class Run(StoredRun):
         if first_pass(self.config).blocker.encoder:
             self._check_consent(FOR_INFERENCE)
         return retrained(self)
+
+    def _grader(self) -> Grader:
+        if (judge := self._current.model.judge) and judge.trained:
+            return TrainedGrader(cache(partial(self._roles, self.config, judge.trained)), judge.trained)
+        self._check_consent(FOR_JUDGING)
+        return build_grader(self.inputs, self.config, self.root)
 
     def _roles(self, config: Config, trained: CoTrained) -> Roles:
         if config.is_neural:

@@ -95,14 +95,20 @@ def resolve(
         list[str] | None, typer.Option(help="Each table's name, in order. Default: its file's stem.")
     ] = None,
     config: Preset = "compact",
+    dry_run: DryRun = False,
+    node: NodeOption = None,
 ) -> None:
     """Find the entities of any number of tables, and write one merged record for each to RUN/golden.csv."""
     from verl_puer.readers.stacking import by_name
 
     tables, settings = _tables_and_settings(arguments)
-    run = verl_puer.resolve(
-        by_name(tables, name or ()), known, out=out, config=config, overrides=settings, progress=True
-    )
+    check_node(node, dry_run)
+    named = by_name(tables, name or ())
+    if dry_run:
+        from verl_puer.planning.dry_run import describe_resolve
+
+        return print(describe_resolve(named, known=known, out=out, config=config, overrides=settings, node=node))
+    run = verl_puer.resolve(named, known, out=out, config=config, overrides=settings, progress=True)
     printing.summary(run.summary, out)
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from verl_puer.report.wording import cascade, decisions, grpo_gains, key_in, named_pairs, rules
+from verl_puer.report.wording import decisions, grpo_gains, judge, key_in, named_pairs, rules
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ RECALL_BASES = {
 
 
 def summary(run: dict[str, Any], out: Path) -> None:
-    counts, made = run["counts"], run["decisions"]
+    counts = run["counts"]
     known, blocking = counts["known_matches"], run["blocking_on_known_pairs"][-1]
     sides = {"Left": "left", "Right": "right"} if run["job"] == "match" else {"Rows": "left"}
     first = [
@@ -54,8 +54,8 @@ def summary(run: dict[str, Any], out: Path) -> None:
         lines["Rules"] = rules(run)
     if gains := grpo_gains(run):
         lines["GRPO"] = gains
-    if made["trust"] is not None:
-        lines["Cascade"] = cascade(run)
+    if run["judge"]:
+        lines["Judge"] = judge(run)
     if tokens := sum(stage["tokens_read"] + stage["tokens_written"] for stage in run["stages"]):
         lines["LLM tokens"] = f"{tokens:,}"
     lines["Time"] = f"{sum(stage['seconds'] for stage in run['stages']):,.1f} s in {len(run['stages'])} stages"

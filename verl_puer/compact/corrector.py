@@ -18,7 +18,7 @@ from scipy.special import expit, logit
 from threadpoolctl import threadpool_limits
 
 from verl_puer.compact.words import Words
-from verl_puer.data.pairs import Contested, Flags, Floats, Labels, Rows
+from verl_puer.data.pairs import Contested, Floats, Labels, Rows, SoftLabels
 from verl_puer.features.comparisons import compare
 from verl_puer.features.store import FeatureStore
 from verl_puer.features.vectors import CHUNK, DIMENSIONS, Vocabulary, unit_rows
@@ -91,11 +91,13 @@ class CompactCorrector:
     settings: object = None
     load: Callable[[Path], tuple[_Space, _Points, Floats]] = field(default_factory=lambda: lru_cache(1)(_load))
 
-    def fit(self, store: FeatureStore, candidates: Contested, answers: Labels, out: Path) -> Path:
+    def fit(self, store: FeatureStore, candidates: Contested, answers: SoftLabels, out: Path) -> Path:
         space, answered = _Space.fit(store, candidates), candidates[candidates.isin(answers)][:MAX_ANSWERS]
         points = space.points(store, answered)
         with threadpool_limits(1):
-            weights = _weights(points.covariance(points), answered.probability, answered.isin(answers.matches))
+            weights = _weights(
+                points.covariance(points), answered.probability, answered.look_up(answers, answers.probability)
+            )
         words = [part.tolist() for part in (points.words.data, points.words.indices, points.words.indptr)]
         dense = [part.tolist() for part in (points.log_odds, points.evidence, points.features)]
         state = {"names": space.names, "scales": space.scales, "weights": weights.tolist(), "dense": dense}
@@ -113,6 +115,10 @@ class CompactCorrector:
                 probability[rows] = expit(_log_odds(probability[rows]) + error.round(9))
         return probability
 
+    def resemblance(self, store: FeatureStore, candidates: Contested, pairs: Contested) -> Floats:
+        points = _Space.fit(store, candidates).points(store, pairs)
+        return points.covariance(points)
+
 
 def choose_questions(store: FeatureStore, pairs: Contested, answers: Labels, count: int) -> Rows:
     """Take, one by one, the pair whose answer would most reduce the uncertainty of the doubtful pairs together."""
@@ -125,7 +131,9 @@ def choose_questions(store: FeatureStore, pairs: Contested, answers: Labels, cou
     points = _Space.fit(store, pairs).points(store, shown)
     covariance = points.covariance(points)
     # The answers so far move the other pairs' chances, and narrow what is left to learn.
-    weights = _weights(covariance[size:, size:], shown.probability[size:], shown[size:].isin(answers.matches))
+    weights = _weights(
+        covariance[size:, size:], shown.probability[size:], shown[size:].look_up(answers, answers.is_match)
+    )
     chance = expit(_log_odds(shown.probability) + covariance[:, size:] @ weights)
     worth = chance * (1 - chance)
     told = np.sqrt(worth[size:])[:, None] * covariance[size:]
@@ -157,15 +165,15 @@ def _standardised(raw: Floats, scale: list[list[float]]) -> Floats:
     return np.c_[standard, np.isnan(raw) - missing] / raw.shape[1] ** 0.5
 
 
-def _weights(covariance: Floats, probability: Floats, is_match: Flags) -> Floats:
+def _weights(covariance: Floats, probability: Floats, answers: Floats) -> Floats:
     """Return each answer's weight in the likeliest error, by Newton's method."""
-    start, weights = _bounded(_log_odds(probability)), np.zeros(len(is_match))
+    start, weights = _bounded(_log_odds(probability)), np.zeros(len(answers))
     for _ in range(NEWTON_STEPS):
         error = covariance @ weights
         chance = expit(start + error)
         curvature = np.maximum(chance * (1 - chance), MIN_CURVATURE)
-        target = curvature * error + is_match - chance
-        weights = np.linalg.solve(np.eye(len(is_match)) + curvature[:, None] * covariance, target)
+        target = curvature * error + answers - chance
+        weights = np.linalg.solve(np.eye(len(answers)) + curvature[:, None] * covariance, target)
     return weights
 
 

@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validat
 from verl_puer.config.blocker import BlockerConfig
 from verl_puer.config.llm import LlmConfig
 from verl_puer.config.reward import RewardConfig, check_settings
+from verl_puer.config.server import JudgeConfig
 from verl_puer.config.validation import NonNegative, Positive, Share, StrictShare, TwoOrMore, one_of
 from verl_puer.errors import ConfigError
 
@@ -139,6 +140,7 @@ class Config:
     golden: dict[str, str] = field(default_factory=dict)  # by field, how a cluster's value is chosen
     compact: CompactConfig = field(default_factory=CompactConfig)
     cross_encoder: CrossEncoderConfig = field(default_factory=CrossEncoderConfig)
+    judge: JudgeConfig = field(default_factory=JudgeConfig)
     cascade: CascadeConfig = field(default_factory=CascadeConfig)
     ray: RayConfig = field(default_factory=RayConfig)
     llm: LlmConfig = field(default_factory=LlmConfig)
@@ -146,6 +148,8 @@ class Config:
     @model_validator(mode="after")
     def _reward_and_roles(self) -> Self:
         check_settings(self.reward, prefix="reward.")
+        if self.judge.enabled and self.cascade.enabled:
+            raise ConfigError("A cascade trains a judge of its own. Leave out either it or judge.url and judge.grades.")
         for name in filter(self.llm_plays, self.llm.roles()):
             self.llm.check_role(name)
         return self

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from verl_puer.config.grpo import GrpoConfig
+from verl_puer.config.server import ServerConfig
 from verl_puer.config.validation import Device, Dtype, NonNegative, Positive, Share, one_of
 from verl_puer.errors import ConfigError
 
@@ -24,18 +25,6 @@ class SftConfig:
     batch_size: PositiveInt = 16  # examples per step, over all GPUs together
     micro_batch_size: PositiveInt = 4  # the most that one GPU holds at once
     overrides: dict[str, Any] = field(default_factory=dict)  # handed to LLaMA-Factory unchanged
-
-
-@dataclass
-class ServerConfig:
-    """An OpenAI-compatible server. Records leave this machine only if a role's engine is `server`."""
-
-    url: str | None = None  # such as http://127.0.0.1:8000/v1
-    model: str | None = None  # the server's name for the model, if it is not the role's
-    api_key_env: str | None = None  # the name of the variable that holds the key; no other is read
-    timeout: Positive = 120.0  # seconds per request
-    retries: NonNegativeInt = 5
-    concurrency: PositiveInt = 8
 
 
 @dataclass

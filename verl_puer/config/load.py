@@ -101,6 +101,10 @@ def _override(text: str, so_far: DictConfig) -> DictConfig:
         added = _conditions(value)
         rules = dict.fromkeys([*so_far.rules[name], *added] if added else [])
         return OmegaConf.create({section: {name: list(map(_literal, rules))}})
+    if key in ("judge.url", "judge.model", "judge.grades", "judge.instruction"):
+        return OmegaConf.create(
+            {section: {name: _literal(value) if value != "null" else getattr(Config().judge, name)}}
+        )
     if section == "golden" and name:
         return OmegaConf.create({section: {name: _literal(value)}})
     if section != "tables" or value == "null":

@@ -4,6 +4,7 @@ Each type is a set of aligned arrays, and adds some to the one that it extends:
 
     Pairs ─ Candidates ─ Scored ─ Evidence ─ Scores ─ Contested
           ├ Matches
+          ├ SoftLabels
           ├ Labels ─ Examples
           └ Lists ─ TrainingLists
 """
@@ -23,6 +24,7 @@ Origins = NDArray[np.int8]
 
 SIDES = LEFT, RIGHT = 0, 1
 SIDE_NAMES = "left", "right"
+TOP_GRADE = 9
 
 
 class Origin(IntEnum):
@@ -160,6 +162,7 @@ class Scores(Evidence):
     calibrated: Floats
     before_judge: Floats
     probability: Floats
+    grade: Floats  # the Judge's, from 0 (surely different) to 9 (surely the same); NaN where it gave none
 
     def as_matches(self) -> "Matches":
         return Matches(*self.ends, self.probability)
@@ -181,6 +184,13 @@ class Matches(Pairs):
 
 
 @dataclass(frozen=True, eq=False)
+class SoftLabels(Pairs):
+    """What someone who may be wrong has said of some pairs."""
+
+    probability: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Labels(Pairs):
     is_match: Flags
     origin: Origins
@@ -196,6 +206,9 @@ class Labels(Pairs):
     @property
     def is_known_match(self) -> Flags:
         return self.is_match & (self.origin == Origin.KNOWN)
+
+    def as_soft(self) -> SoftLabels:
+        return SoftLabels(*self.ends, self.is_match.astype(float))
 
     def in_view(self, view: int | Rows = 0) -> "Examples":
         return Examples(**Labels.columns(self), view=np.full(len(self), view))

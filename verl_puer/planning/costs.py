@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from verl_puer.api.fit import fit
+from verl_puer.api.judge import plan_judge
 from verl_puer.api.llm_roles import llm_roles
 from verl_puer.api.master import number_clusters
 from verl_puer.api.roles import build_roles, without_ablated
@@ -24,6 +25,7 @@ from verl_puer.llm.playing import playing_roles
 from verl_puer.llm.tokens import load_tokenizer
 from verl_puer.reward import Weights
 from verl_puer.roles import Matcher, Roles, Selector
+from verl_puer.store.results import load_result
 
 # The word in the name of a stage that trains each role.
 ROLE_STAGES = {"enrichment": "enricher", "matcher": "matcher", "selector": "selector"}
@@ -93,8 +95,11 @@ class _Prompted:
         return None
 
 
-def plan(inputs: Inputs, config: Config) -> Plan:
-    """Return the stages of a run, with their commands and the tokens and disk that they need."""
+def plan(inputs: Inputs, config: Config, out: Path | None = None) -> Plan:
+    """Return the stages of a run, with their commands and the tokens and disk that they need.
+
+    A judge is not counted for the answers that the run folder `out` holds already.
+    """
     commands: dict[str, list[str]] = defaultdict(list)
 
     def announce(stage: str) -> None:
@@ -103,6 +108,8 @@ def plan(inputs: Inputs, config: Config) -> Plan:
     backend = CountingBackend(config.llm, cache(_counter))
     with tempfile.TemporaryDirectory(prefix="puer-") as folder:
         stages, [saved] = fit(inputs, config, partial(_stand_ins, backend), Path(folder), announce)
+        first = load_result(saved, stages.root)
+        notes = [plan_judge(first, inputs, config, out or stages.root)] if config.judge.enabled else []
         number_clusters(inputs, stages, saved)
         steps = [
             Step(
@@ -114,7 +121,7 @@ def plan(inputs: Inputs, config: Config) -> Plan:
             )
             for stage in stages.done
         ]
-    return _with_models(steps, config)
+    return _with_models(steps, config, notes)
 
 
 def _stand_ins(backend: CountingBackend, config: Config) -> Roles:
@@ -138,9 +145,9 @@ def _counter(model: str) -> CountingTokenizer:
     return CountingTokenizer(load_tokenizer(model) if is_reachable(model) else None)
 
 
-def _with_models(steps: list[Step], config: Config) -> Plan:
+def _with_models(steps: list[Step], config: Config, notes: list[str]) -> Plan:
     """Add the sizes of the models, which the stand-ins never wrote."""
-    llm, notes = config.llm, ["The disk figures leave out downloaded models and the dense encoder."]
+    llm, notes = config.llm, [*notes, "The disk figures leave out downloaded models and the dense encoder."]
     roles = playing_roles(config)
     shapes = {name: shape for name, role in roles.items() if role.fine_tune and (shape := shape_of(llm.model_of(role)))}
     sized, held, most, selector, rounds = [], 0.0, 0.0, 0.0, 0

@@ -85,23 +85,23 @@ def read_table(
 
 def read_pairs(source: Source, inputs: Inputs, config: TablesConfig) -> Pairs:
     """Return a list of pairs of a run's rows, in its order and as it writes them."""
-    listed = _pair_list(source, "pairs", inputs, config)
+    listed = read_pair_list(source, "pairs", inputs, config)
     return _said(listed, listed.locate(inputs.task.link))
 
 
 def read_labelled(source: Source, inputs: Inputs, config: TablesConfig) -> Labels:
     """Return a list of pairs that each have a label."""
-    link, listed = inputs.task.link, _pair_list(source, "labelled pairs", inputs, config)
+    link, listed = inputs.task.link, read_pair_list(source, "labelled pairs", inputs, config)
     return link.without_self_pairs(link.oriented(_said(listed, listed.labelled(link, required=True))))
 
 
 def read_gold(source: Source, inputs: Inputs, config: TablesConfig) -> Pairs:
     """Return each true match of a gold list once."""
-    link, listed = inputs.task.link, _pair_list(source, "gold pairs", inputs, config)
+    link, listed = inputs.task.link, read_pair_list(source, "gold pairs", inputs, config)
     return link.distinct(_said(listed, listed.labelled(link)).matches)
 
 
-def _pair_list(source: Source, name: str, inputs: Inputs, config: TablesConfig) -> PairList:
+def read_pair_list(source: Source, name: str, inputs: Inputs, config: TablesConfig) -> PairList:
     as_read = [inputs.as_read[table.name] for table in inputs.task.link.tables]
     names = [TableNames(read.stem, list(read.cells.columns), [own.name for own in read.layouts]) for read in as_read]
     return PairList.read(source, name, names, config.encoding).settled(inputs.task.link)

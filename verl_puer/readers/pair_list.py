@@ -1,6 +1,6 @@
 """Lists of pairs: a left id, a right id and perhaps a label."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -66,9 +66,9 @@ class PairList:
             return in_order if in_order.fits(link) else pairs
         return pairs
 
-    def fits(self, link: Link) -> bool:
-        """Tell whether every id is in its table."""
-        return all(None not in pair for pair in self._rows(link)[self.first_pair :])
+    def fits(self, link: Link, how_many: Callable[[Iterable[bool]], bool] = all) -> bool:
+        """Tell whether all the pairs, or any, have both ids in their tables."""
+        return how_many(None not in pair for pair in self._rows(link)[self.first_pair :])
 
     def locate(self, link: Link) -> Pairs:
         """Return the pairs in their order, and as they were written."""

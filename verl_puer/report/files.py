@@ -12,7 +12,7 @@ from verl_puer.data.formulas import to_csv
 from verl_puer.entities.ids import Entities
 from verl_puer.inputs import Inputs
 from verl_puer.report.golden import Merger
-from verl_puer.report.listing import clusters_of, joined, matches_of, with_given_types
+from verl_puer.report.listing import clusters_of, grades_of, joined, matches_of, with_given_types
 from verl_puer.report.page import render_report
 from verl_puer.report.summary import summarise
 from verl_puer.report.workbook import render_workbook
@@ -41,6 +41,7 @@ def write_files(
     }
     tables |= dict(zip(names.UNMATCHED if len(unmatched) > 1 else [names.UNMATCHED_SINGLE], unmatched, strict=True))
     tables |= {} if entities.changes is None else {names.CHANGES: entities.changes}
+    tables |= {names.GRADES: grades_of(inputs.task.link, result.scores)} if result.model.judge else {}
     for name, rows in tables.items():
         (out / name).write_bytes(to_csv(rows))
     (out / names.JOINED).write_bytes(
@@ -51,7 +52,7 @@ def write_files(
     if inputs.task.link.within_one_table:
         by_entity = _by_entity(originals[0], clusters["cluster_id"])
     (out / names.WORKBOOK).write_bytes(render_workbook(matches, pairs, originals, unmatched, out.parent, by_entity))
-    (out / names.REPORT).write_bytes(render_report(summary, inputs.task, matches, result.scores).encode())
+    (out / names.REPORT).write_bytes(render_report(summary, inputs.task, matches, pairs, result).encode())
     (out / names.CONFIG).write_bytes(to_yaml(config).encode())
     names.write_summary(out, summary)
 

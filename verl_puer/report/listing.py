@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import SIDE_NAMES, Flags, Floats, Labels, Matches, Pairs, Rows, Scores
-from verl_puer.inputs import ID, TABLE, AsRead, Inputs, Rules, distinct_names
-from verl_puer.scoring.model import Result
+from verl_puer.inputs import ID, TABLE, AsRead, Inputs, Rules, Task, distinct_names
+from verl_puer.scoring.model import Model, Result
 
 DECIMALS = 4
 
@@ -33,6 +33,24 @@ def overruled(scores: Scores | Matches, labels: Labels) -> Floats:
 def sources_of(pairs: Pairs, labels: Labels, rules: Rules) -> NDArray[np.str_]:
     """Say what made each pair a match."""
     return np.select([pairs.isin(labels), rules.requires(pairs)], ["known", "rule"], "predicted")
+
+
+def decided_by(pairs: Pairs, scores: Scores, task: Task, model: Model) -> NDArray[np.str_]:
+    """Say who had the last word on each pair. That is the Judge if it is trusted and gave a grade."""
+    is_judged = ~np.isnan(pairs.look_up(scores, scores.grade)) & bool(model.judge and model.judge.is_trusted)
+    deciders = {
+        "known": pairs.isin(task.given),
+        "reviewed": pairs.isin(task.answers),
+        "rule": task.rules.requires(pairs) | task.rules.forbids(pairs),
+        "judge": is_judged,
+    }
+    return np.select(list(deciders.values()), list(deciders), "models")
+
+
+def grades_of(link: Link, scores: Scores) -> pd.DataFrame:
+    """Return the rows of `grades.csv`, which `judge.grades` reads back."""
+    graded = scores[~np.isnan(scores.grade)]
+    return with_ids(link, graded, grade=graded.grade.round().astype(np.int64))
 
 
 def list_matches(link: Link, pairs: Pairs, probability: Floats, source: NDArray[np.str_]) -> pd.DataFrame:

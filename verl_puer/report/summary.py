@@ -57,6 +57,7 @@ def summarise(inputs: Inputs, config: Config, result: Result, entities: Entities
         "notes": inputs.notes,
         "tables": _tables(inputs, config, result, entities),
         "rules": _rules(task, result) if config.has_rules else None,
+        "judge": _judge(task, config, result),
         "changes": None
         if entities.changes is None
         else entities.changes.groupby("change")["cluster_id"].nunique().to_dict(),
@@ -94,6 +95,24 @@ def _rules(task: Task, result: Result) -> dict[str, Any]:
         "not_joined": len(required) - joined,
         "kept_apart": int(task.rules.forbids(accepted).sum()),
         "overruled_by": with_ids(link, overruling, match=overruling.is_match).to_dict("records"),
+    }
+
+
+def _judge(task: Task, config: Config, result: Result) -> dict[str, Any] | None:
+    """Say what the Judge read, and what came of it."""
+    if not (judge := result.model.judge):
+        return None
+    scores = result.scores.without(task.labels)
+    is_moved = (scores.before_judge >= judge.cutoff) != (scores.probability >= result.model.decision.cutoff)
+    is_graded = ~np.isnan(scores.grade)
+    return {
+        "name": "the cascade's models" if judge.trained else config.judge.model or "recorded grades",
+        "verdict": judge.verdict,
+        "pairs_asked": judge.pairs_in_scope,
+        "pairs_graded": int((~np.isnan(result.scores.grade)).sum()),
+        "changed_by_grade": int((is_moved & is_graded).sum()),
+        "changed_by_learning": int((is_moved & ~is_graded).sum()),
+        "log_odds_by_grade": np.round(judge.calibration.log_odds, 2).tolist(),
     }
 
 

@@ -3,6 +3,12 @@
 from typing import Any
 
 MAX_NAMED = 10
+DISTRUST = {
+    "untested": "too few sure matches and non-matches could be put to it to test it",
+    "unreadable": "most of its answers were missing, cut off or not in the form that was asked for",
+    "inaccurate": "it did not tell sure matches from sure non-matches that look as alike. Try a stronger model",
+    "inconsistent": "its grades of the doubtful pairs could not be told from guesses. Try a stronger model",
+}
 
 
 def decisions(run: dict[str, Any]) -> list[tuple[str, str, str]]:
@@ -61,14 +67,17 @@ def key_in(pair: dict[str, Any], side: str) -> str:
     return ":".join(pair[name] for name in (f"{side}_table", f"{side}_id") if name in pair)
 
 
-def cascade(run: dict[str, Any]) -> str:
-    """Say what came of the second pass."""
-    pairs, trust = run["decisions"]["pairs_in_scope"], run["decisions"]["trust"]
-    if trust:
-        return f"{pairs:,} uncertain pairs reread, trust {trust:.2f}"
+def judge(run: dict[str, Any]) -> str:
+    """Say what came of the Judge."""
+    own = run["judge"]
+    if own["verdict"] == "trusted":
+        return (
+            f"trusted, with {own['pairs_graded']:,} pairs graded by {own['name']}. That changed the answer on "
+            f"{own['changed_by_grade']:,} of them, and on {own['changed_by_learning']:,} similar pairs"
+        )
     return (
-        "the LLM was not used, and this is the compact models' result. It did not clearly tell the held-out known "
-        f"pairs from their rivals, so its answers on {pairs:,} uncertain pairs count for nothing"
+        f"the LLM was not used, and the result is as without it. It was stopped after {own['pairs_asked']:,} pairs, "
+        f"since {DISTRUST[own['verdict']]}"
     )
 
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, log_softmax, logit, logsumexp, softmax
 
-from verl_puer.data.pairs import Flags, Floats
+from verl_puer.data.pairs import Floats
 
 MAX_LOG_ODDS = 15.0
 # What is expected before the known pairs are seen. Pseudo-labels are the clear cases, so a model trained on them is
@@ -20,7 +20,6 @@ LABEL_NOISE = 1e-3
 SHIFTS, SPREADS, NEGLIGIBLE = np.linspace(-2, 7, 46), np.linspace(-3, 3, 13), -12
 EASY_ODDS = 0.05  # that the known pairs are only the easy ones, before they are seen
 STEP = 0.1  # evidence is rounded to this
-SIGNIFICANCE = 0.001  # of a Judge's lead over chance
 
 
 @dataclass(frozen=True)
@@ -65,38 +64,6 @@ class Calibration:
 
     def probability(self, evidence: Floats) -> Floats:
         return expit(self.slope * evidence + self.shift)
-
-
-@dataclass(frozen=True)
-class JudgeCalibration:
-    """What a Judge's yes and no are worth, in log-odds, by held-out known pairs and their hard rivals."""
-
-    threshold: float = 0.0
-    trust: float = 0.0
-    for_match: float = 0.0
-    against_match: float = 0.0
-
-    @classmethod
-    def fit(cls, evidence: Floats, is_match: Flags) -> Self:
-        """Take the likelihood ratios on the probes, shrunk by how poorly the answers separate them."""
-        from scipy.stats import fisher_exact
-
-        if is_match.all() or not is_match.any():
-            return cls()
-        # Midway between the two kinds, so that a model which ranks well but leans one way still counts.
-        threshold = float(np.median(evidence[is_match]) + np.median(evidence[~is_match])) / 2
-        yes = evidence > threshold
-        table = np.array([[(yes & kind).sum(), (~yes & kind).sum()] for kind in (is_match, ~is_match)])
-        if fisher_exact(table, alternative="greater").pvalue > SIGNIFICANCE:
-            return cls()
-        rates = (table + 0.5) / (table.sum(axis=1, keepdims=True) + 1)
-        # The pairs in scope are harder than the probes, so a middling separation is worth very little there.
-        trust = float(rates[0, 0] - rates[1, 0]) ** 2
-        return cls(threshold, trust, *(trust * np.log(rates[0] / rates[1])).tolist())
-
-    def change(self, evidence: Floats) -> Floats:
-        """Return what to add to a pair's log-odds."""
-        return np.where(evidence > self.threshold, self.for_match, self.against_match)
 
 
 def log_odds(probability: Floats) -> Floats:

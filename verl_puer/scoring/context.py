@@ -72,6 +72,10 @@ class Context:
         return of
 
     @cached_property
+    def graded(self) -> Scores:
+        return self.stored[~np.isnan(self.stored.grade)]
+
+    @cached_property
     def _by_logit(self) -> Rivals:
         return Rivals(self.link, self.stored, self.stored.matcher_logit)
 

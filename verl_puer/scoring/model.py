@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal
 
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Flags, Matches, Pairs, Scores
 from verl_puer.inputs import Task
-from verl_puer.scoring.calibration import Calibration, JudgeCalibration
+from verl_puer.scoring.calibration import Calibration
 from verl_puer.scoring.decision import Decision
+from verl_puer.scoring.grades import JudgeCalibration
 
 RoleName = Literal["enricher", "pretrained", "blocker", "matcher", "selector"]
 
@@ -23,15 +25,31 @@ class CoTrained:
     selector_weight: float  # the Selector's share of the log-odds
 
 
+class Verdict(StrEnum):
+    """What the tests of a Judge showed."""
+
+    TRUSTED = "trusted"
+    UNTESTED = "untested"  # too few sure pairs could be put to it
+    UNREADABLE = "unreadable"  # most of its answers were
+    INACCURATE = "inaccurate"  # on sure pairs
+    INCONSISTENT = "inconsistent"  # on doubtful pairs
+
+
 @dataclass(frozen=True)
 class Judge:
-    """A second Matcher and Selector, which reread the pairs near a cut-off."""
+    """What is known of the one who grades the pairs near a cut-off."""
 
-    trained: CoTrained
+    verdict: Verdict
     calibration: JudgeCalibration
-    cutoff: float
-    reach: float  # how far from the cut-off it rereads, in log-odds
-    pairs_in_scope: int  # how many it reread in training
+    cutoff: float  # the first pass's
+    reach: float  # how far from the cut-off it reads, in log-odds
+    pairs_in_scope: int  # how many it was asked about in fitting
+    corrector: Path | None = None  # what its grades have taught
+    trained: CoTrained | None = None  # its own models, in a cascade
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.verdict == Verdict.TRUSTED
 
 
 @dataclass(frozen=True)
@@ -46,7 +64,9 @@ class Model:
         yield from self.trained.folders.values()
         if self.corrector:
             yield self.corrector
-        if self.judge:
+        if self.judge and self.judge.corrector:
+            yield self.judge.corrector
+        if self.judge and self.judge.trained:
             yield from self.judge.trained.folders.values()
 
 

@@ -11,6 +11,7 @@ from verl_puer.data.rivals import Rivals
 from verl_puer.entities.versions import RowChanges
 from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import Task
+from verl_puer.scoring.calibration import distance_from
 from verl_puer.scoring.context import Context, Records
 from verl_puer.scoring.model import Result
 from verl_puer.scoring.reading import Reader
@@ -45,10 +46,15 @@ def updated_scores(
     current = kept[~is_stale[: len(kept)]]
     if not len(evidence):
         return current
-    context = Context(
-        link, Scores.concat(current, calibrate(evidence, scorer.model.calibration, trained.selector_weight))
+    stale = calibrate(evidence, scorer.model.calibration, trained.selector_weight)
+    context = Context(link, Scores.concat(current, replace(stale, grade=stale.look_up(kept, kept.grade))))
+    changed, cutoff = scorer.conclude(evidence, context, records), scorer.model.decision.cutoff
+    # The Judge has had its chance on the pairs that were doubtful before, so unchanged tables cost nothing.
+    was_distance = changed.look_up(kept, distance_from(cutoff, kept.probability))
+    is_open = ~(was_distance <= distance_from(cutoff, changed.probability) + NEGLIGIBLE_MOVE) & ~changed.isin(
+        task.labels
     )
-    return Scores.concat(current, scorer.conclude(evidence, context, records))
+    return Scores.concat(current, scorer.ask_judge(changed, is_open, task.rules, context, records))
 
 
 def settled_entities(earlier: Task, result: Result, task: Task, scores: Scores, changes: RowChanges) -> Rows:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -16,6 +15,7 @@ from verl_puer.errors import InputError
 from verl_puer.inputs import Inputs, Task
 from verl_puer.readers.known import contradiction
 from verl_puer.store.folder import ANSWERS
+from verl_puer.store.lines import append_lines
 
 CHOICES = "yes", "no", "skip"
 # An id may come to name another record, so an answer holds only while its rows keep this share of their words.
@@ -42,14 +42,7 @@ def append_answer(root: Path, inputs: Inputs, left: int, right: int, answer: str
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "records": [" ".join(_words(inputs, side, row)[:MAX_WORDS]) for side, row in enumerate((left, right))],
     }
-    with (root / ANSWERS).open("a+b") as file:
-        # A full disk may have cut the last line short.
-        file.seek(max(file.tell() - 1, 0))
-        if file.read(1) not in (b"", b"\n"):
-            file.write(b"\n")
-        file.write(json.dumps(entry, ensure_ascii=False).encode() + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
+    append_lines(root / ANSWERS, [entry])
 
 
 def carry_answers(root: Path, earlier: Inputs, inputs: Inputs, successors: Sequence[Rows]) -> None:

@@ -13,15 +13,16 @@ from filelock import FileLock, Timeout
 
 from verl_puer.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Raise this with any change to what a stage computes. No stage of an earlier number is then reused, and the compact
 # models of an earlier run are trained again.
-ALGORITHM = 5
+ALGORITHM = 6
 MARKER, EARLIER, LOGS = ".puer", "earlier", "work/logs"
 MATCHES, CLUSTERS, WORKBOOK, REPORT = "matches.csv", "clusters.csv", "matches.xlsx", "report.html"
 UNMATCHED, UNMATCHED_SINGLE = ("unmatched_left.csv", "unmatched_right.csv"), "unmatched.csv"
 GOLDEN, GOLDEN_SOURCES, CHANGES, JOINED = "golden.csv", "golden_sources.csv", "changes.csv", "joined.parquet"
 CONFIG, SUMMARY, ANSWERS = "config.yaml", "summary.json", "answers.jsonl"
+GRADES, JUDGE_LOG = "grades.csv", "judge.jsonl"
 # In the order of publishing: the summary comes last, and names the stages that the rest came from.
 RESULT = (
     MATCHES,
@@ -30,6 +31,7 @@ RESULT = (
     GOLDEN_SOURCES,
     CHANGES,
     JOINED,
+    GRADES,
     *UNMATCHED,
     UNMATCHED_SINGLE,
     WORKBOOK,
@@ -42,7 +44,7 @@ RESULT = (
 @contextmanager
 def claim(root: Path) -> Iterator[None]:
     """Hold the folder for one run. A folder with someone else's files under our names is refused."""
-    taken = [name for name in (*RESULT, ANSWERS, "stages", "work", EARLIER) if (root / name).exists()]
+    taken = [name for name in (*RESULT, ANSWERS, JUDGE_LOG, "stages", "work", EARLIER) if (root / name).exists()]
     if taken and not (root / MARKER).exists() and not any((root / "stages").glob("inputs-*")):
         raise InputError(f"{root} is not a run folder, but holds {taken[0]}. Choose another folder for the output.")
     lock = FileLock(root / MARKER / "lock", timeout=0)

@@ -16,10 +16,11 @@ from verl_puer.data.pairs import SIDE_NAMES, Labels, Matches, Origin, Pairs, Sco
 from verl_puer.data.rivals import Cardinality
 from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import AsRead, Inputs, Task
-from verl_puer.scoring.calibration import Calibration, JudgeCalibration
+from verl_puer.scoring.calibration import Calibration
 from verl_puer.scoring.decision import Decision
-from verl_puer.scoring.model import CoTrained, Judge, Model, Result
+from verl_puer.scoring.model import CoTrained, Model, Result
 from verl_puer.store.inputs import as_alignment, load_table
+from verl_puer.store.results import ungraded_judge
 
 
 def read_inputs(folder: Path) -> Inputs:
@@ -46,8 +47,8 @@ def read_result(passes: list[Path], root: Path, link: Link, config: Config) -> R
     first, last = (json.loads((passes[at] / "fitted.json").read_text()) for at in (0, -1))
     saved, list_size, judge = last["decision"], config.workflow.list_size, None
     if len(passes) > 1:
-        calibration, cutoff = JudgeCalibration(**saved["verdict"]), first["decision"]["cutoff"]
-        judge = Judge(trained(last, list_size), calibration, cutoff, saved["reach"], saved["pairs_in_scope"])
+        scope = first["decision"]["cutoff"], saved["reach"], saved["pairs_in_scope"]
+        judge = ungraded_judge(trained(last, list_size), saved["verdict"], *scope)
         list_size = WorkflowConfig().list_size
     decision = Decision(
         saved["cutoff"], Cardinality(**saved["cardinality"]), saved["enforced"], config.blocker.neighbors
@@ -60,6 +61,7 @@ def read_result(passes: list[Path], root: Path, link: Link, config: Config) -> R
         "matcher_logit": frame["score"],
         "selector_logit": frame["picked"],
         "before_judge": before["probability"],
+        "grade": float("nan"),
     }
     scores = link.best_ranked(Scores.from_frame(frame.assign(**renamed)))
     return Result(model, scores, link.distinct(Matches.from_frame(frame[frame["match"]])), last["rounds"])

@@ -8,13 +8,14 @@ from verl_puer.config.core import Config
 from verl_puer.data.pairs import SIDES, Labels, Origin, Pairs, Scores, places_by_merit
 from verl_puer.inputs import Task
 from verl_puer.roles import Roles
-from verl_puer.scoring.calibration import JudgeCalibration, distance_from
+from verl_puer.scoring.calibration import distance_from
 from verl_puer.scoring.context import Context
-from verl_puer.scoring.decision import chosen_cutoff
-from verl_puer.scoring.model import Judge, Result
-from verl_puer.scoring.scorer import apply_judge
+from verl_puer.scoring.judging import TrainedGrader, as_grades
+from verl_puer.scoring.model import Result
 from verl_puer.store.stages import Stages
+from verl_puer.training.consulting import Consultation
 from verl_puer.training.cotraining import co_train
+from verl_puer.training.judging import heed_grades
 from verl_puer.training.pseudo_labels import PseudoLabeller
 from verl_puer.training.scope import Scope
 from verl_puer.training.steps import Steps
@@ -25,8 +26,10 @@ MAX_REACH = 6.0
 RIVALS_PER_PROBE = 3
 
 
-def add_judge(first: Result, task: Task, roles: Roles, config: Config, stages: Stages, prefix: str) -> Result:
-    """Train a Judge, measure it on held-out pairs, and let it move the doubtful ones as far as it has earned."""
+def cascade(
+    first: Result, first_roles: Roles, task: Task, roles: Roles, config: Config, stages: Stages, prefix: str
+) -> Result:
+    """Train a Judge, have it grade the doubtful pairs and some held-out ones, and heed it as far as it has earned."""
     scores, decision = first.scores, first.model.decision
     stages.depend_on([config.cascade, config.seed])
     probes, doubtful = _probes(first, task, config), _doubtful(first, task, config)
@@ -47,15 +50,13 @@ def add_judge(first: Result, task: Task, roles: Roles, config: Config, stages: S
     reread = steps.select(steps.match(scores[scores.isin(scope.required)]), Context(task.link, scores))
     trained = steps.finish()
 
-    calibration = JudgeCalibration.fit(
-        probes.look_up(reread, reread.combined(trained.selector_weight)), probes.is_match
-    )
+    # Starting the models is dear, so they have read everything at once, and are asked nothing more.
+    graded = replace(first, scores=replace(scores, grade=scores.look_up(reread, as_grades(reread, trained))))
+    consultation = Consultation.start(graded, task, roles.corrector, TrainedGrader(lambda: roles, trained, max_pairs=0))
     reach = float(distance_from(decision.cutoff, doubtful.probability).max(initial=0))
-    judge = Judge(trained, calibration, decision.cutoff, reach, len(doubtful))
-    scores = apply_judge(scores, reread[reread.isin(doubtful)], judge, decision, steps.reader)
-    decision = replace(decision, cutoff=chosen_cutoff(scores, task.labels, config.decision, decision.cutoff))
-    model = replace(first.model, decision=decision, judge=judge)
-    return Result(model, scores, decision.matches(task, scores), rounds)
+    judge = replace(consultation.judge(probes), reach=reach, pairs_in_scope=len(doubtful), trained=trained)
+    graded = replace(graded, model=replace(first.model, judge=judge), rounds=rounds)
+    return heed_grades(graded, task, first_roles, config, stages, prefix)
 
 
 def _probes(first: Result, task: Task, config: Config) -> Labels:

@@ -17,7 +17,7 @@ from verl_puer.scoring.overrides import apply_overrides
 from verl_puer.scoring.scorer import calibrate, correct
 from verl_puer.store.results import load_result, save_result
 from verl_puer.store.stages import Stages
-from verl_puer.training.cascade import add_judge
+from verl_puer.training.cascade import cascade
 from verl_puer.training.cotraining import co_train, stage_count
 from verl_puer.training.pointers import needed_depth
 from verl_puer.training.pseudo_labels import PseudoLabeller
@@ -38,7 +38,7 @@ def fit_link(task: Task, config: Config, roles_for: Callable[[Config], Roles], s
         return save(prefix, config, _fit(task, config, roles_for(config), stages, prefix))
     compact, name = first_pass(config), f"{prefix}compact-"
     first = load_result(save(name, compact, _fit(task, compact, roles_for(compact), stages, name)), stages.root)
-    return save(prefix, config, add_judge(first, task, roles_for(config), config, stages, prefix))
+    return save(prefix, config, cascade(first, roles_for(compact), task, roles_for(config), config, stages, prefix))
 
 
 def first_pass(config: Config) -> Config:
@@ -56,7 +56,7 @@ def count_stages(task: Task, config: Config) -> int:
     """Return how many stages `fit_link` runs, for the progress bar."""
     first = first_pass(config)
     optional = [first.samples(len(task.link.left)), len(task.answers) > 0, first.workflow.pretrained]
-    judge = stage_count(config.workflow) + OTHER_STAGES if config.cascade.enabled else 0
+    judge = stage_count(config.workflow) + OTHER_STAGES + 1 if config.cascade.enabled else 0
     return stage_count(first.workflow) + sum(optional) + OTHER_STAGES + judge
 
 
@@ -88,7 +88,7 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
     is_refuted = (scores[scores.isin(task.given.without(task.known))].probability > 0.5).any()
     if len(lessons := task.labels if is_refuted else task.answers):
         context = Context.in_fitting(link)
-        fit = partial(roles.corrector.fit, task.store, context.contested(scores), lessons)
+        fit = partial(roles.corrector.fit, task.store, context.contested(scores), lessons.as_soft())
         corrector = stages.fit(f"{prefix}corrector", roles.corrector, fit)
         scores = correct(scores, roles.corrector, corrector, context, steps.records)
 

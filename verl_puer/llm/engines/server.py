@@ -14,7 +14,7 @@ import numpy as np
 import urllib3
 from scipy.special import logsumexp, softmax
 
-from verl_puer.config.llm import ServerConfig
+from verl_puer.config.server import ServerConfig
 from verl_puer.data.pairs import Floats
 from verl_puer.errors import ConfigError, StageError
 from verl_puer.llm.engines.protocol import Completion, Keep, Label, Model, Prompt, Request

@@ -1,7 +1,7 @@
 
 const PAGE = 50;
 const data = JSON.parse(byId("data").textContent);
-const chance = (pair) => element("span", "badge", ["known", "rule"].includes(pair.source) ? pair.source : `probability ${pair.probability.toFixed(2)}`);
+const chance = (pair) => element("span", "badge", ["known", "reviewed", "rule"].includes(pair.source) ? pair.source : `probability ${pair.probability.toFixed(2)}` + (pair.source === "judge" ? `, by the judge, who graded it ${pair.grade} of 9` : ""));
 let found = [];
 
 function showMore() {

@@ -1,0 +1,31 @@
+"""Every answer that a served judge has been paid for. It is kept by the records' content, so it outlives their ids."""
+
+import json
+import math
+from contextlib import suppress
+from hashlib import blake2b
+from pathlib import Path
+
+from verl_puer.store.folder import JUDGE_LOG
+from verl_puer.store.lines import append_lines
+
+
+def digest(*parts: object) -> str:
+    return blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=12).hexdigest()
+
+
+class GradeLog:
+    """One judge's grades, by the digest of a pair. An answer that could not be read is NaN, and is not asked again."""
+
+    def __init__(self, root: Path, judge: str) -> None:
+        self.path, self.judge = root / JUDGE_LOG, judge
+        self.grades: dict[str, float] = {}
+        for line in self.path.read_bytes().splitlines() if self.path.exists() else []:
+            with suppress(ValueError, LookupError, TypeError):
+                if (entry := json.loads(line))["judge"] == judge:
+                    self.grades[entry["pair"]] = math.nan if entry["grade"] is None else float(entry["grade"])
+
+    def add(self, pairs: list[str], grades: list[int] | None) -> None:
+        by_pair: dict[str, int | None] = dict(zip(pairs, grades, strict=True)) if grades else dict.fromkeys(pairs)
+        append_lines(self.path, ({"judge": self.judge, "pair": pair, "grade": own} for pair, own in by_pair.items()))
+        self.grades |= {pair: math.nan if grade is None else grade for pair, grade in by_pair.items()}
