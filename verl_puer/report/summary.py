@@ -17,6 +17,7 @@ from verl_puer.scoring.estimates import (
     estimate_precision,
     estimate_recall,
     look_typical,
+    narrowed_recall,
     recall_by_probabilities,
     suspects,
 )
@@ -117,10 +118,15 @@ def _judge(task: Task, config: Config, result: Result) -> dict[str, Any] | None:
 
 
 def _recall(task: Task, result: Result, found_unaided: int) -> dict[str, Any]:
-    if look_typical(result.scores, task.known, result.matches):
-        interval, basis = estimate_recall(found_unaided, len(task.known)), "known pairs"
+    scores, known, judge = result.scores, task.known, result.model.judge
+    rejected = scores[~result.are_matches(task.link, scores)].without(task.labels)
+    if look_typical(scores, known, result.matches):
+        interval, basis = estimate_recall(found_unaided, len(known)), "known pairs"
+        # Within one table, a match need not be proposed, since it can be found through other rows.
+        if judge and judge.is_trusted and not task.link.within_one_table:
+            proposed = estimate_recall(int((~np.isnan(known.look_up(scores, scores.rank))).sum()), len(known))
+            interval = narrowed_recall(interval, proposed, result.matches.probability, rejected.probability)
     else:
-        rejected = result.scores[~result.are_matches(task.link, result.scores)].without(task.labels)
         interval, basis = recall_by_probabilities(result.matches.probability, rejected.probability), "probabilities"
     return asdict(interval) | {"assumes": ASSUMPTIONS[basis], "basis": basis}
 

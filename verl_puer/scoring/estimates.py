@@ -67,6 +67,17 @@ def estimate_recall(found: int, known: int) -> Interval:
     return Interval(round(float(low), 4), round(found / known, 4), round(float(high), 4))
 
 
+def narrowed_recall(by_known: Interval, proposed: Interval, accepted: Floats, rejected: Floats) -> Interval:
+    """Narrow the recall `by_known` pairs with probabilities that a Judge has checked.
+
+    Those tell how many matches are missed among the candidates, and the known pairs what share is `proposed` at all.
+    """
+    among = _interval(accepted.sum(), rejected.sum() * MISSED_MATCH_ODDS, np.zeros(3))
+    low, high = max(by_known.low, proposed.low * among.low), min(by_known.high, proposed.high * among.high)
+    # Where the two disagree, the true labels are the better witness.
+    return Interval(*np.clip([low, by_known.estimate, high], low, high).round(4).tolist()) if low < high else by_known
+
+
 def cutoff_for_precision(probability: Floats, wanted: float) -> float:
     """Return the lowest cut-off whose estimated precision is at least `wanted`, or 1 if there is none."""
     levels, counts = (values[::-1] for values in np.unique(probability, return_counts=True))

@@ -10,9 +10,11 @@ from scipy.special import expit, logit
 from verl_puer.data.pairs import TOP_GRADE, Flags, Floats, Rows
 
 GRADES = np.arange(TOP_GRADE + 1)
-MIN_TRUST, SIGNIFICANCE = 0.4, 0.01  # of a Judge's lead over chance
+MIN_TRUST, SIGNIFICANCE = 0.5, 0.01  # of a Judge's lead over chance
 # Each grade's worth starts on a line from no to yes, which counts as much as this many answers with that grade.
 LINE_WEIGHT = 5
+# Some errors are shared by the Judge and the first pass, so no probe shows them.
+MAX_LOG_ODDS = 3.25
 # The first pass has read the same records as the Judge, so beside a grade it counts for less than it does alone.
 FIRST_PASS_WEIGHT = 0.5
 
@@ -44,7 +46,7 @@ class JudgeCalibration:
         matches, others = (_shares(own) * len(grades) / 2 for own in by_kind)
         seen = matches + others + LINE_WEIGHT
         share = isotonic_regression((matches + LINE_WEIGHT * line) / seen, weights=seen).x
-        return cls(trust, logit(share).tolist())
+        return cls(trust, logit(share).clip(-MAX_LOG_ODDS, MAX_LOG_ODDS).tolist())
 
     @staticmethod
     def can_be_measured(is_match: Flags) -> bool:

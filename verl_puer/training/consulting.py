@@ -1,6 +1,5 @@
 """Which pairs a Judge reads in fitting: first those that test it, and then those where it may change the result."""
 
-import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,8 +28,6 @@ NEEDED, NEEDED_OF_FEW, FEW = 1.0, -3.0, 40
 # Later batches are a quarter of what has been read. Reading ends when so small a share of one changes its answer.
 MIN_BATCH, BATCH_SHARE, MIN_CHANGED = 50, 0.25, 0.005
 POOL_PER_PAIR = 10  # only so many candidates for each pair of the budget are weighed between batches
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -96,7 +93,6 @@ class Consultation:
             if not len(graded):
                 return True
             log_odds = consistency(graded, self.corrector.resemblance(self.task.store, self._pool, graded))
-            logger.debug("trial %d %.1f", len(graded), log_odds)
             if abs(log_odds) >= DECISIVE or not len(asked) or len(graded) == MAX_TRIAL:
                 return log_odds >= (NEEDED if len(graded) >= FEW else NEEDED_OF_FEW)
 
@@ -111,7 +107,6 @@ class Consultation:
                 break
             after = calibration.probability(probability[asked], self.pairs.grade[asked])
             changed = np.mean((after >= self.cutoff) != (probability[asked] >= self.cutoff))
-            logger.debug("batch %d %.3f %.1f", len(asked), changed, distance[asked].max())
             if changed < MIN_CHANGED and distance[asked].max() > SURE:
                 return float(distance[asked].max())
         return MAX_REACH

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import logit, logsumexp
 
-from verl_puer.data.pairs import TOP_GRADE, Flags, Floats, Labels, Origin, Pairs, Scores
+from verl_puer.data.pairs import TOP_GRADE, Flags, Floats, Labels, Origin, Pairs, Scores, places_by_merit
 from verl_puer.scoring.judging import DOUBTFUL
 
 PROBE_SHARE, MIN_PROBES, MAX_PROBES = 0.02, 20, 40  # of the budget, for matches and again for non-matches
+ALIKE_PER_PROBE = 3
 # The distance from the cut-off, in log-odds, of a sure pair, and the least that will do where few are that far.
 SURE, FAIRLY_SURE = 4.0, 1.0
 # A labelled pair whose label the models give less chance than this is too likely a slip to test anyone with.
@@ -40,8 +41,11 @@ def choose_probes(scores: Scores, labels: Labels, cutoff: float, budget: int) ->
         own = scores[scores.isin(labels[labels.is_match == is_match])]
         chance = own.probability if is_match else 1 - own.probability
         hardest = own[np.argsort(chance, kind="stable")[np.sort(chance) > MIN_LABEL_CHANCE]]
-        alike = sure[np.argsort(np.abs(sure.similarity - similarity), kind="stable")]
-        return Labels.of(Pairs.concat(hardest[: count // 3], alike)[:count], is_match, Origin.FIRST_PASS)
+        alike = sure[np.argsort(np.abs(sure.similarity - similarity), kind="stable")[: ALIKE_PER_PROBE * count]]
+        # The first pass's own errors gather among the look-alikes, so of every few of them the surest is taken.
+        places = places_by_merit(np.arange(len(alike)) // ALIKE_PER_PROBE, np.abs(alike.probability - cutoff))
+        surest = alike[np.argsort(places, kind="stable")]
+        return Labels.of(Pairs.concat(hardest[: count // 3], surest)[:count], is_match, Origin.FIRST_PASS)
 
     return Labels.concat(chosen(matches, True), chosen(others, False))
 
