@@ -44,9 +44,11 @@ class ServerConfig:
     def key(self, section: str) -> str | None:
         """Return the key, if there is one. OpenAI's usual variable is sent to OpenAI alone."""
         self.check_url(section)
-        if self.api_key_env is None:
-            return os.environ.get(OPENAI_KEY, "").strip() or None if str(self.url).startswith(OPENAI) else None
-        key = os.environ.get(self.api_key_env, "").strip()
+        has_usual_key = str(self.url).startswith(OPENAI) and os.environ.get(OPENAI_KEY, "").strip()
+        if self.api_key_env is None and not has_usual_key:
+            return None
+        key = os.environ.get(OPENAI_KEY if self.api_key_env is None else self.api_key_env, "").strip()
+        # A header cannot hold other characters, and the error that says so would quote the key.
         if not (key and key.isascii() and key.isprintable()):
             raise ConfigError(f"{section}.api_key_env must be the name of a variable that is set, and holds the key.")
         return key
