@@ -57,7 +57,7 @@ def test_without_the_selector_nothing_of_grpo_is_needed(demands):
 @pytest.mark.parametrize("engine", ["vllm", "server"])
 def test_beside_a_served_role_the_other_needs_no_gpu_engine_or_trainer(demands, off, engine):
     settings = [f"workflow.{off}=false", f"llm.{off}.engine={engine}", f"llm.{OTHER[off]}.fine_tune=false"]
-    assert demands(*SERVED, *settings) == {f"{OTHER[off]}'s backbone", "urllib3"}
+    assert demands(*SERVED, *settings) == {f"{OTHER[off]}'s backbone"}
 
 
 def test_a_described_node_needs_grpos_gpus_only_if_grpo_runs(no_hub, tmp_path):

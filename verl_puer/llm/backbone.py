@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+import numpy as np
 
 from verl_puer.data.pairs import Floats
 from verl_puer.llm.answers import AnswerCache, key
@@ -26,25 +28,43 @@ class Backbone(Tokens):
     engine: Engine
     trainer: Trainer
     usage: Counter[str]
+    # A served model is the same in every round, so its answers are kept, by the `key` of their request.
+    _choices: dict[str, Floats] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _completions: dict[str, Completion] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def _is_served(self) -> bool:
+        return getattr(self.engine, "is_served", False)
 
     def model(self, folder: Path | None = None) -> Model:
         """Return the model as it comes, or with the adapter that `fine_tune` left in `folder`."""
         return Model(locate(self.name), folder / ADAPTER if folder else None)
 
     def choose(self, model: Model, prompts: Sequence[Prompt], labels: Sequence[Label]) -> Floats:
-        """Return each label's probability, per prompt."""
+        """Return each label's probability, per prompt, or NaN where there is no readable answer."""
+        if not self._is_served:
+            return self._choose(model, prompts, labels)
+        keys = [key(Request(prompt, max_tokens=1)) for prompt in prompts]
+        if new := {name: prompt for name, prompt in zip(keys, prompts, strict=True) if name not in self._choices}:
+            self._choices.update(zip(new, self._choose(model, list(new.values()), labels), strict=True))
+        return np.array([self._choices[name] for name in keys])
+
+    def _choose(self, model: Model, prompts: Sequence[Prompt], labels: Sequence[Label]) -> Floats:
         self.usage.update(tokens_read=sum(len(prompt.tokens) for prompt in prompts), tokens_written=len(prompts))
-        return self.engine.choose(model, prompts, labels)
+        probabilities = self.engine.choose(model, prompts, labels)
+        if unreadable := int(np.isnan(probabilities[:, 0]).sum()):
+            self.usage["unparsable"] += unreadable
+        return probabilities
 
     def complete(self, model: Model, requests: Sequence[Request], cache: AnswerCache | None = None) -> list[Completion]:
         """Answer each request. The engine sees only those that are neither repeated nor in the cache."""
         keys = list(map(key, requests))
-        answers = cache.load() if cache else {}
+        answers = cache.load() if cache else self._completions if self._is_served else {}
         new = {name: request for name, request in zip(keys, requests, strict=True) if name not in answers}
         if new:
             completions = self.engine.complete(model, list(new.values()), cache.keep if cache else None)
             answers.update(zip(new, completions, strict=True))
-            self.usage["tokens_read"] += sum(len(request.prompt.tokens) for request in new.values())
+            self.usage["tokens_read"] += sum(len(new[name].prompt.tokens) * answers[name].reads for name in new)
             self.usage["tokens_written"] += sum(completion.tokens for completion in completions)
         return [answers[name] for name in keys]
 

@@ -40,10 +40,7 @@ def check_machine(config: Config) -> None:
     if "transformers" in engines:
         require(["llguidance", "peft"], "sft")
     if "server" in engines:
-        require(["urllib3"], "sft")
-        from verl_puer.llm.engines.server import ServerEngine
-
-        ServerEngine(llm.inference.server).headers()
+        llm.inference.server.key("llm.inference.server")
     if any(role.fine_tune for role in roles):
         LlamaFactory(llm.sft, Devices()).executable()
         require(["datasets"], "sft")

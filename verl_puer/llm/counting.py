@@ -105,7 +105,8 @@ class CountingBackend:
         # Only the Enricher asks for a schema.
         role = self.config.enrichment if request.schema else self.config.selector
         text, tokenizer = self._typical_answer(request), self.tokenizer(self.config.model_of(role))
-        return Completion([text] * request.samples, (1 + len(tokenizer.encode(text))) * request.samples)
+        reads = request.samples if self.config.engine_of(role) == "server" else 1
+        return Completion([text] * request.samples, (1 + len(tokenizer.encode(text))) * request.samples, reads)
 
     def _typical_answer(self, request: Request) -> str:
         if request.pattern:

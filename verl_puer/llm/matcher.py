@@ -49,7 +49,8 @@ class LlmMatcher:
         prompts = list(map(self._prompter(load_demonstrations(model)), shown))
         labels = [self.backbone.label(text) for text in self.config.labels]
         tuned = self.backbone.model(model if self.config.fine_tune else None)
-        return self.backbone.choose(tuned, prompts, labels)[:, 0]
+        # Even odds add nothing to the evidence on a pair whose answer could not be read.
+        return np.nan_to_num(self.backbone.choose(tuned, prompts, labels)[:, 0], nan=0.5)
 
     def _shortened(self, pairs: list[tuple[Record, Record]], summariser: Summariser) -> list[list[Record]]:
         return [summariser.shorten(records, self.config.max_prompt_tokens) for records in pairs]

@@ -59,6 +59,7 @@ class Completion:
 
     texts: list[str]
     tokens: int
+    reads: int = 1  # of the prompt: a local engine reads it once, and a server once for each sample
 
 
 # Called as answers arrive, so that they outlive a kill. It may run in another process.
@@ -69,7 +70,10 @@ class Engine(Protocol):
     """Runs a model. Each call loads it afresh, so ask everything at once. Results are in the order asked."""
 
     def choose(self, model: Model, prompts: Sequence[Prompt], labels: Sequence[Label]) -> Floats:
-        """Return, per prompt, each label's probability of being the next token, given that one of them is."""
+        """Return, per prompt, each label's probability of being the next token, given that one of them is.
+
+        They are NaN where a server gave no readable answer.
+        """
 
     def complete(self, model: Model, requests: Sequence[Request], keep: Keep | None = None) -> list[Completion]:
         """Answer each request."""

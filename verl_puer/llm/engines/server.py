@@ -1,131 +1,137 @@
 """Inference through an OpenAI-compatible server."""
 
 import json
-import os
+import logging
+import math
 import re
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
-from urllib.parse import unquote
-from urllib.request import getproxies, proxy_bypass
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-import urllib3
-from scipy.special import logsumexp, softmax
 
 from verl_puer.config.server import ServerConfig
 from verl_puer.data.pairs import Floats
-from verl_puer.errors import ConfigError, StageError
+from verl_puer.errors import StageError
+from verl_puer.llm.client import ChatClient, Reply, RequestError
 from verl_puer.llm.engines.protocol import Completion, Keep, Label, Model, Prompt, Request
+from verl_puer.prompts import Chat
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Post = Callable[..., Any]
 
-TOP_TOKENS = 20  # the most that the protocol returns
-CHUNK = 128  # requests between two calls of `keep`
-PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\]")
+SECTION = "llm.inference.server"
+TOP_TOKENS = 5  # the most that OpenAI's newer models give
+WORD_TOKENS, REASONING_TOKENS = 8, 4096
+BATCH = 64  # prompts between two calls of `keep`
+MIN_LABEL_SHARE = 0.5  # of the first token's probability
+# A word is one vote, and is smoothed like the Selector's, since it does not say how sure the model is.
+VOTE_SMOOTHING = 0.5
+
+logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+class UnreadableError(RequestError):
+    """The server answered, but not in the form that was asked for."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(f"The answer was {text[:80]!r}." if text else "The answer was empty.")
+
+
+@dataclass
 class ServerEngine:
     """The server holds the model and applies its chat template, so a role played here is not fine-tuned."""
 
     config: ServerConfig
+    is_served: ClassVar[bool] = True
+    _has_answered: bool = False
+    _reasoning_tokens: int = 0
 
     def choose(self, model: Model, prompts: Sequence[Prompt], labels: Sequence[Label]) -> Floats:
-        def ask(post: Post, prompt: Prompt) -> Floats:
-            reply = post(messages=prompt.chat, max_tokens=1, temperature=0, logprobs=True, top_logprobs=TOP_TOKENS)
-            logprobs = reply["choices"][0].get("logprobs")
-            if not logprobs or not logprobs.get("content"):
-                raise StageError(f"{self.config.url} gives no logprobs, which the Matcher needs. Use another engine.")
-            return _label_logprobs(logprobs["content"][0]["top_logprobs"], labels)
+        def ask(prompt: Prompt) -> Floats:
+            reply = self._ask(model, prompt.chat, WORD_TOKENS, temperature=0, logprobs=True, top_logprobs=TOP_TOKENS)
+            return _probabilities(reply, [label.text.strip().casefold() for label in labels])
 
-        return softmax(np.array(self._map(ask, model, prompts)), axis=1)
+        rows = [row for _, answers in self._batches(ask, prompts) for row in answers]
+        return np.array([np.full(len(labels), np.nan) if row is None else row for row in rows])
 
     def complete(self, model: Model, requests: Sequence[Request], keep: Keep | None = None) -> list[Completion]:
-        def ask(post: Post, request: Request) -> Completion:
+        def ask(request: Request) -> Completion:
             # Not every server knows `n`, so each sample is a request of its own.
-            replies = [post(**_body(request), seed=request.seed + sample) for sample in range(request.samples)]
-            texts = [reply["choices"][0]["message"]["content"] or "" for reply in replies]
-            written = sum(reply["usage"]["completion_tokens"] for reply in replies)
-            return Completion(list(map(_unwrap, texts)) if request.pattern else texts, written)
+            seeds = range(request.seed, request.seed + request.samples)
+            replies = [self._ask(model, request.prompt.chat, **_wishes(request), seed=seed) for seed in seeds]
+            texts = [_unwrap(reply.text) if request.pattern else reply.text for reply in replies]
+            if not any(re.fullmatch(request.pattern or r"(?s).+", text) for text in texts):
+                raise UnreadableError(texts[0])
+            return Completion(texts, sum(reply.tokens_written for reply in replies), reads=request.samples)
 
         completions: list[Completion] = []
-        for start in range(0, len(requests), CHUNK):
-            chunk = requests[start : start + CHUNK]
-            completions += self._map(ask, model, chunk)
+        for batch, answers in self._batches(ask, requests):
+            asked = list(zip(batch, answers, strict=True))
             if keep:
-                keep(chunk, completions[start:])
+                keep([request for request, answer in asked if answer], [answer for answer in answers if answer])
+            completions += [answer or Completion([""] * one.samples, 0, reads=one.samples) for one, answer in asked]
         return completions
 
-    def headers(self) -> dict[str, str]:
-        """Return the headers of every request, or raise if the server is not fully configured."""
-        if not (self.config.url or "").startswith(("http://", "https://")):
-            raise ConfigError("The server engine needs llm.inference.server.url, such as http://127.0.0.1:8000/v1.")
-        if urllib3.util.parse_url(self.config.url or "").auth:
-            raise ConfigError(
-                "llm.inference.server.url holds a password, which would be saved with the run. "
-                "Put the key in a variable, and name that in llm.inference.server.api_key_env."
-            )
-        if self.config.api_key_env is None:
-            return {}
-        if not (key := os.environ.get(self.config.api_key_env, "").strip()):
-            raise ConfigError("llm.inference.server.api_key_env must be the name of a variable that is set.")
-        return {"Authorization": f"Bearer {key}"}
+    @cached_property
+    def _client(self) -> ChatClient:
+        return ChatClient(self.config, SECTION)
 
-    def _map(self, ask: Callable[[Post, Item], Result], model: Model, items: Sequence[Item]) -> list[Result]:
-        config, headers = self.config, self.headers()
-        url = f"{(config.url or '').rstrip('/')}/chat/completions"
-        retries = urllib3.Retry(config.retries, allowed_methods=None, status_forcelist=PASSING_FAULTS, backoff_factor=1)
+    def _ask(self, model: Model, chat: Chat, max_tokens: int, **wishes: Any) -> Reply:
+        """A model that reasons although told not to runs out of tokens once, and then gets room for it."""
+        name, room = self.config.model or model.base, self._reasoning_tokens
+        reply = self._client.ask(name, chat, max_tokens=max_tokens + room, **wishes)
+        if reply.is_cut_off and not reply.text and not room:
+            self._reasoning_tokens = REASONING_TOKENS
+            return self._ask(model, chat, max_tokens, **wishes)
+        return reply
 
-        def post(**body: Any) -> Any:
-            body["model"] = config.model or model.base
+    def _batches(
+        self, ask: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterator[tuple[Sequence[Item], list[Result | None]]]:
+        """Yield each batch with its answers, and None for those that were refused or cannot be read."""
+        faults: list[RequestError] = []
+
+        def attempt(item: Item) -> Result | None:
             try:
-                # A redirect would send the records to an address that the user never named.
-                response = http.request("POST", url, json=body, headers=headers, redirect=False)
-            except urllib3.exceptions.HTTPError as error:
-                raise StageError(f"{url} did not answer. Check that the server is up. ({error})") from error
-            if response.status != 200:
-                # A refusal may quote the key.
-                detail = (
-                    "check the key" if response.status in (401, 403) else response.data[:300].decode(errors="replace")
+                return ask(item)
+            except RequestError as error:
+                faults.append(error)
+                return None
+
+        for start in range(0, len(items), BATCH):
+            answers = self._client.map(attempt, batch := items[start : start + BATCH])
+            lost = sum(answer is None for answer in answers)
+            if lost == BATCH or (2 * lost > len(batch) and not self._has_answered):
+                raise StageError(
+                    f"{lost} of {len(batch)} prompts got no readable answer. {faults[-1]}\n"
+                    f"Check the server, or choose another {SECTION}.model."
                 )
-                raise StageError(f"{url} answered with status {response.status}: {detail}")
-            return response.json()
-
-        with (
-            _connections(url, maxsize=config.concurrency, timeout=config.timeout, retries=retries) as http,
-            ThreadPoolExecutor(config.concurrency) as pool,
-        ):
-            try:
-                return list(pool.map(lambda item: ask(post, item), items))
-            except (ValueError, LookupError, TypeError) as error:
-                raise StageError(f"{url} did not answer like an OpenAI-compatible server: {error!r}") from error
+            self._has_answered = True
+            yield batch, answers
+        if faults:
+            logger.warning("%d of %d prompts got no readable answer. %s", len(faults), len(items), faults[-1])
 
 
-def _connections(url: str, **options: Any) -> urllib3.PoolManager:
-    """Go through the proxy that the environment names for `url`, but never to reach this machine."""
-    target = urllib3.util.parse_url(url)
-    proxy, host = getproxies().get(target.scheme or ""), target.host or ""
-    if not proxy or proxy_bypass(target.netloc or "") or _LOOPBACK.fullmatch(host):
-        return urllib3.PoolManager(**options)
-    address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    headers = urllib3.make_headers(proxy_basic_auth=address.auth and unquote(address.auth))
-    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=headers, **options)
+def _probabilities(reply: Reply, labels: list[str]) -> Floats:
+    """Read the first token's probabilities, or else the first word."""
+    top = [(entry["token"].strip().casefold(), math.exp(entry["logprob"])) for entry in reply.top_logprobs]
+    shares = np.array([sum(share for token, share in top if token == label) for label in labels], float)
+    if shares.sum() >= MIN_LABEL_SHARE:
+        # A label that is not listed is at most as likely as the last token that is, and as all the others together.
+        listed = [share for _, share in top]
+        shares[shares == 0] = max(min(*listed, 1 - sum(listed)), 0)
+        return shares / shares.sum()
+    # The word must stand alone: "No doubt they match" is not a no.
+    word = re.split(r"[.,:;!\n]", reply.text)[0].strip(" *_`'\"").casefold()
+    if word not in labels:
+        raise UnreadableError(reply.text)
+    return (np.equal(labels, word) + VOTE_SMOOTHING) / (1 + VOTE_SMOOTHING * len(labels))
 
 
-def _label_logprobs(top: list[dict[str, Any]], labels: Sequence[Label]) -> Floats:
-    # A label that is not listed is at most as likely as the last token that is.
-    floor = min(entry["logprob"] for entry in top)
-    found = [[entry["logprob"] for entry in top if entry["token"].strip() == label.text] for label in labels]
-    return np.array([logsumexp(logprobs or [floor]) for logprobs in found])
-
-
-def _body(request: Request) -> dict[str, Any]:
-    body = {"messages": request.prompt.chat, "max_tokens": request.max_tokens, "temperature": request.temperature}
+def _wishes(request: Request) -> dict[str, Any]:
+    body: dict[str, Any] = {"max_tokens": request.max_tokens, "temperature": request.temperature}
     schema = request.schema
     if request.pattern:
         # The protocol's only constraint is a JSON object, so a pattern travels as its one field.
