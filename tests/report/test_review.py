@@ -21,6 +21,7 @@ def test_answers_are_obeyed_by_every_later_fit_and_the_earlier_result_is_kept(ru
     log = (run_copy.folder / "answers.jsonl").read_bytes()
     refitted = run_copy.refit()
     assert sure not in pairs(refitted.matches) and absurd in pairs(refitted.matches)
+    assert len(pairs(refitted.matches) ^ pairs(example_run.matches)) < 15
     assert refitted.score(pd.DataFrame([sure, absurd]))["probability"].tolist() == [0, 1]
     assert refitted.predict(EXAMPLE.left).equals(refitted.matches)
     for name in ("matches.csv", "report.html", "summary.json"):

@@ -57,7 +57,7 @@ def llm_roles(
         # What decides only speed or memory is left out, so that changing it after a failure keeps the finished stages.
         sft = replace(llm.sft, executable="", micro_batch_size=0) if role.fine_tune else None
         server = llm.inference.server
-        served = (server.url, server.model) if llm.engine_of(role) == "server" else None
+        served = (server.url, server.model, server.extra_body) if llm.engine_of(role) == "server" else None
         return replace(role, model=llm.model_of(role), engine=None), llm.prompts, sft, served, seed, more
 
     enricher = LlmEnricher(llm.enrichment, backbone(llm.enrichment), seed, settings(llm.enrichment))

@@ -15,6 +15,7 @@ from verl_puer.blocker import FusedBlocker
 from verl_puer.blocker.fused import ENCODER
 from verl_puer.compact import CompactCorrector, PretrainedMatcher
 from verl_puer.errors import InputError
+from verl_puer.scoring.calibration import lessons_of_answers
 from verl_puer.scoring.context import Context
 from verl_puer.scoring.model import Result
 from verl_puer.store.folder import ALGORITHM, MARKER, claim, write_atomically
@@ -86,9 +87,8 @@ def _beside_llms(run: StoredRun, stages: Stages, stored_as: str) -> Result:
     if stored.model.corrector:
         uncorrected = replace(stored.scores, probability=stored.scores.calibrated)
         contested = Context.in_fitting(task.link).contested(uncorrected)
-        corrector = stages.run(
-            "corrector", partial(CompactCorrector().fit, task.store, contested, task.answers.as_soft())
-        )
+        lessons = lessons_of_answers(uncorrected, task.answers)
+        corrector = stages.run("corrector", partial(CompactCorrector().fit, task.store, contested, lessons))
     judge = stored.model.judge and replace(stored.model.judge, corrector=None)
     model = replace(stored.model, trained=replace(trained, folders=folders), corrector=corrector, judge=judge)
     return replace(stored, model=model)

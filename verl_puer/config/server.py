@@ -59,7 +59,7 @@ class JudgeConfig(ServerConfig):
     """A served model, or its recorded answers, which grade the doubtful pairs."""
 
     # A laptop's server answers one request at a time, and slowly.
-    timeout: Positive = 600.0
+    timeout: Positive = 300.0
     concurrency: PositiveInt = 4
     max_pairs: NonNegativeInt = 2000  # that one command may ask about
     grades: str | None = None  # a file of answers, in place of a server

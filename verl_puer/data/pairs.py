@@ -207,9 +207,6 @@ class Labels(Pairs):
     def is_known_match(self) -> Flags:
         return self.is_match & (self.origin == Origin.KNOWN)
 
-    def as_soft(self) -> SoftLabels:
-        return SoftLabels(*self.ends, self.is_match.astype(float))
-
     def in_view(self, view: int | Rows = 0) -> "Examples":
         return Examples(**Labels.columns(self), view=np.full(len(self), view))
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, log_softmax, logit, logsumexp, softmax
 
-from verl_puer.data.pairs import Floats
+from verl_puer.data.pairs import Floats, Labels, Scores, SoftLabels
 
 MAX_LOG_ODDS = 15.0
 # What is expected before the known pairs are seen. Pseudo-labels are the clear cases, so a model trained on them is
@@ -20,6 +20,7 @@ LABEL_NOISE = 1e-3
 SHIFTS, SPREADS, NEGLIGIBLE = np.linspace(-2, 7, 46), np.linspace(-3, 3, 13), -12
 EASY_ODDS = 0.05  # that the known pairs are only the easy ones, before they are seen
 STEP = 0.1  # evidence is rounded to this
+ANSWER_LOG_ODDS = 6.0  # that a user's answer is no slip
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,13 @@ class Calibration:
 
     def probability(self, evidence: Floats) -> Floats:
         return expit(self.slope * evidence + self.shift)
+
+
+def lessons_of_answers(scores: Scores, answers: Labels) -> SoftLabels:
+    """Return what a user's answers teach of other pairs. One that the models find absurd may be a slip of the hand."""
+    answered = scores[scores.isin(answers)]
+    said = np.where(answered.isin(answers.matches), ANSWER_LOG_ODDS, -ANSWER_LOG_ODDS)
+    return SoftLabels(*answered.ends, expit(logit(answered.probability) + said))
 
 
 def log_odds(probability: Floats) -> Floats:

@@ -10,6 +10,7 @@ from verl_puer.data.rivals import Cardinality
 from verl_puer.errors import InputError
 from verl_puer.inputs import Task
 from verl_puer.roles import Roles
+from verl_puer.scoring.calibration import lessons_of_answers
 from verl_puer.scoring.context import Context
 from verl_puer.scoring.decision import EVEN_ODDS, Decision, best_cutoff, chosen_cutoff
 from verl_puer.scoring.model import Model, Result
@@ -88,7 +89,7 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
     is_refuted = (scores[scores.isin(task.given.without(task.known))].probability > 0.5).any()
     if len(lessons := task.labels if is_refuted else task.answers):
         context = Context.in_fitting(link)
-        fit = partial(roles.corrector.fit, task.store, context.contested(scores), lessons.as_soft())
+        fit = partial(roles.corrector.fit, task.store, context.contested(scores), lessons_of_answers(scores, lessons))
         corrector = stages.fit(f"{prefix}corrector", roles.corrector, fit)
         scores = correct(scores, roles.corrector, corrector, context, steps.records)
 
