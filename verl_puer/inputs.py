@@ -11,7 +11,8 @@ import pandas as pd
 
 from verl_puer.data.dataset import Dataset, Link
 from verl_puer.data.pairs import Flags, Labels, Pairs, Rows
-from verl_puer.data.table import Table
+from verl_puer.data.table import Table, key_of
+from verl_puer.errors import InputError
 from verl_puer.features.store import FeatureStore
 
 TABLE, ID = "table", "id"
@@ -131,6 +132,18 @@ class Inputs:
         return np.concatenate(
             [self.dataset.first_record(table) + read.cells.index.argsort() for table, read in by_table]
         )
+
+    def find(self, id_: str) -> int:
+        """Return the record that has this id, which needs its table before it only if several tables have it."""
+        dataset = self.dataset
+        if (record := dataset.record_of(id_)) is not None:
+            return record
+        found = {dataset.record_of(dataset.key_in(table, id_)) for table in self.tables} - {None}
+        if len(found) == 1 and (record := found.pop()) is not None:
+            return record
+        tables = [layout.name for layout in self.sides[0].layouts] or ["left", "right"] * (self.job == "match")
+        hint = f" If several have it, put its table before it, as in {key_of(tables[0], '17')}." if tables else ""
+        raise InputError(f"{id_!r} is not the id of one row of this run.{hint}")
 
     def with_rules(self, rules: Rules) -> Self:
         return replace(self, tasks=[replace(self.task, rules=rules)])

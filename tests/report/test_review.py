@@ -1,7 +1,4 @@
-"""A review's answers, and the server that takes them."""
-
-import json
-from http.client import HTTPConnection
+"""A review's answers, and what a refit makes of them."""
 
 import pandas as pd
 import pytest
@@ -53,25 +50,3 @@ def test_a_torn_line_or_a_row_that_became_another_loses_only_its_own_answer(run_
     log.write_text(log.read_text().replace(first[0], third[0]) + '{"left_id": "cut sh')
     run_copy.answer(*second, "no")
     assert read_answers(run_copy.folder, run_copy.inputs).labels.is_match.tolist() == [False]
-
-
-def test_the_server_answers_only_its_own_page(serve, run_copy):
-    server = serve(run_copy.folder)
-    left_id, right_id = run_copy.matches.iloc[60, :2]
-    good = json.dumps({"left_id": left_id, "right_id": right_id, "answer": "no"})
-
-    def status(method="POST", path=f"/{server.secret}/answer", body=good, **headers):
-        connection = HTTPConnection(*server.server_address)
-        connection.request(method, path, body, {"Content-Type": "application/json"} | headers)
-        with connection.getresponse() as response:
-            assert response.getheader("Access-Control-Allow-Origin") is None
-            return response.status
-
-    assert server.server_address[0] == "127.0.0.1"
-    assert [status("GET", path, None) for path in ("/", "/state", "/%C3%A9/state")] == [403] * 3
-    assert status(Host="example.test") == status(Origin="http://example.test") == status(Origin="null") == 403
-    assert status(**{"Content-Type": "text/plain"}) == status("GET", body=None) == 400
-    assert [status(body=body) for body in ("[", "[]", good.replace('"no"', '"maybe"'))] == [400] * 3
-    assert not (run_copy.folder / "answers.jsonl").exists()
-    assert status(Origin="http://{}:{}".format(*server.server_address)) == 200
-    assert len(read_answers(run_copy.folder, run_copy.inputs).labels) == 1

@@ -43,7 +43,7 @@ class Explanation:
 
 def explain(scorer: Scorer, context: Context, task: Task, result: Result, pair: Pairs) -> Explanation:
     link, [(left, right)] = task.link, pair.tuples()
-    oriented = link.oriented(pair)
+    oriented, result = link.oriented(pair), result.around(link, pair)
     compared = bool(oriented.isin(result.scores).any())
     if compared:
         own = result.scores[result.scores.isin(oriented)]

@@ -19,13 +19,13 @@ from verl_puer.inputs import Inputs
 from verl_puer.llm.node.choice import plan_here
 from verl_puer.llm.node.plan import NodePlan
 from verl_puer.parallel.ray import workers_of
-from verl_puer.progress import stage_progress
+from verl_puer.progress import Progress, stage_progress
 from verl_puer.readers.load import load_inputs
 from verl_puer.readers.sources import Source
 from verl_puer.readers.stacking import load_stacked
 from verl_puer.roles import Roles
 from verl_puer.scoring.model import Result
-from verl_puer.store.answers import labels_from_answers
+from verl_puer.store.answers import labels_from_answers, read_answers
 from verl_puer.store.folder import ALGORITHM, LOGS, claim
 from verl_puer.store.inputs import digest, save_inputs
 from verl_puer.store.stages import Stages
@@ -85,7 +85,7 @@ def produce(
     config: Config,
     root: Path,
     *,
-    progress: bool,
+    progress: Progress,
     node_plan: NodePlan | None = None,
     earlier: Result | None = None,
 ) -> None:
@@ -102,7 +102,8 @@ def produce(
         if node_plan:
             (root / LOGS).mkdir(parents=True, exist_ok=True)
             (root / LOGS / "plan.txt").write_text(f"{node_plan}\n", encoding="utf-8")
-        inputs = inputs.with_answers(labels_from_answers(root, inputs))
+        answers = read_answers(root, inputs)
+        inputs = inputs.with_answers(labels_from_answers(answers, inputs.task))
         total = 2 + count_stages(inputs.task, config) + len(judge.STAGES) * config.judge.enabled
         announce = stack.enter_context(stage_progress(total, shown=progress))
         stages, [saved] = fit(inputs, planned, partial(build_roles, workers=workers, logs=root / LOGS), root, announce)
@@ -110,7 +111,7 @@ def produce(
             saved = judge.add_judge(saved, inputs, config, stages, earlier)
         inputs.task.store.clear()
         # The user's own settings are written, so that a refit on another node is planned anew.
-        finish(inputs, config, stages, saved)
+        finish(inputs, config, stages, saved, answers)
 
 
 def fit(
@@ -127,9 +128,11 @@ def fit(
     return stages, [fit_link(task, config, roles_for, stages, prefix) for task, prefix in tasks]
 
 
-def start_stages(inputs: Inputs, root: Path, announce: Callable[[str], None] = lambda name: None) -> Stages:
-    """Run the first stage, which stores the inputs and makes every later hash depend on them."""
+def start_stages(
+    inputs: Inputs, root: Path, announce: Callable[[str], None] = lambda name: None, after: object = None
+) -> Stages:
+    """Run the first stage, which stores the inputs and makes every later hash depend on them, and on `after`."""
     stages = Stages(root, announce)
-    stages.depend_on([version("verl-puer"), ALGORITHM, digest(inputs)])
+    stages.depend_on([version("verl-puer"), ALGORITHM, digest(inputs), after])
     stages.run("inputs", lambda out: save_inputs(inputs, out))
     return stages

@@ -1,6 +1,5 @@
 """A finished run, reopened from its folder."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,43 +16,42 @@ from verl_puer.api.explain_record import RecordExplanation, explain_record
 from verl_puer.api.fit import check, produce
 from verl_puer.api.judge import build_grader
 from verl_puer.api.migration import retrained
+from verl_puer.api.obeying import obey_answers
 from verl_puer.api.prediction import Prediction
+from verl_puer.api.reviewing import ReviewedRun
 from verl_puer.api.roles import build_roles
 from verl_puer.api.settings import rules_of
 from verl_puer.api.update import update
-from verl_puer.compact.corrector import choose_questions
 from verl_puer.config.core import Config
-from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import SIDE_NAMES, Labels, Matches, Origin, Pairs, Scores
+from verl_puer.data.pairs import Matches, Pairs, Scores
 from verl_puer.entities.matches import pairs_sharing
 from verl_puer.errors import InputError
 from verl_puer.metrics import PairMetrics, blocking_quality
+from verl_puer.progress import Progress
 from verl_puer.readers.load import read_gold, read_labelled, read_pairs
 from verl_puer.readers.new_rows import read_new_rows
 from verl_puer.readers.sources import Source
 from verl_puer.readers.stacking import Sources
 from verl_puer.readers.true_entities import read_entities
 from verl_puer.report.golden import Merger
-from verl_puer.report.listing import DECIMALS, clusters_of, joined, matches_of, overruled, with_given_types, with_ids
+from verl_puer.report.listing import DECIMALS, clusters_of, joined, matches_of, overruled, with_ids
+from verl_puer.report.search import SearchIndex
 from verl_puer.roles import Roles
 from verl_puer.scoring.context import Context, RowsInUse
 from verl_puer.scoring.judging import Grader, TrainedGrader
 from verl_puer.scoring.model import CoTrained, Result
 from verl_puer.scoring.scorer import Scorer
-from verl_puer.store.answers import append_answer, check_consistent, read_answers
 from verl_puer.store.folder import ALGORITHM
-from verl_puer.store.runs import StoredRun, open_run
+from verl_puer.store.runs import open_run
 from verl_puer.store.stages import check_weights
 from verl_puer.training.fitting import first_pass
 
 if TYPE_CHECKING:
     from verl_puer.rules.learned import LearnedRules
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run(StoredRun):
+class Run(ReviewedRun):
     """A finished run. It needs only its folder, which may have been moved.
 
     A table or a list of pairs may be a path, or a pandas or Polars DataFrame.
@@ -79,15 +77,6 @@ class Run(StoredRun):
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r}, matches={self.summary['counts']['matches']})"
-
-    @property
-    def link(self) -> Link:
-        return self.inputs.task.link
-
-    @property
-    def result(self) -> Result:
-        [result] = self.results
-        return result
 
     @cached_property
     def matches(self) -> pd.DataFrame:
@@ -214,36 +203,29 @@ class Run(StoredRun):
         matches = read_gold(gold, self.inputs, self.config.tables)
         return blocking_quality(self.link, self.result.scores, matches, self.config.blocker)
 
-    def questions(self, count: int = 100) -> pd.DataFrame:
-        """Return the `count` unanswered pairs that would teach the most: `left_id`, `right_id` and `probability`."""
-        answers, task = read_answers(self.folder, self.inputs), self.inputs.task
-        pairs = Context.in_fitting(self.link).contested(self.result.scores)
-        pairs = pairs.without(Pairs.concat(task.given, answers.skipped))
-        chosen = pairs[choose_questions(task.store, pairs, answers.labels, count)]
-        return self._typed(with_ids(self.link, chosen, probability=chosen.probability.round(DECIMALS)))
+    def search(self, text: str) -> pd.DataFrame:
+        """Return the rows of `clusters.csv` whose id or cells hold each word of `text`, whatever its case and marks."""
+        listed = clusters_of(self.inputs, self.entities.ids).loc[self.search_index.find(text)]
+        return self._typed(listed.reset_index(drop=True))
 
-    def answer(self, left_id: object, right_id: object, answer: str) -> None:
-        """Save `yes`, `no` or `skip` for the pair of these ids. The next `refit` learns from it, and obeys it."""
-        pair, task = self._pair(left_id, right_id), self.inputs.task
-        if self.link.oriented(pair).isin(task.given).any():
-            raise InputError(f"{left_id!r} with {right_id!r} is one of the known pairs. Change it in their file.")
-        if answer in ("yes", "no"):
-            label = Labels.of(self.link.oriented(pair), answer == "yes", Origin.REVIEWED)
-            check_consistent(Labels.union(label, read_answers(self.folder, self.inputs).labels), task)
-            if (task.rules.forbids if answer == "yes" else task.rules.requires)(label).any():
-                logger.warning("Your answer on %r with %r overrules one of your rules.", left_id, right_id)
-        append_answer(self.folder, self.inputs, *pair.tuples()[0], answer)
+    def obey_answers(self) -> Self:
+        """Make the result's files obey the saved answers, with no training, and return the new run."""
+        return self.load(self.folder, trust=self.trusted) if obey_answers(self) else self
 
-    def refit(self, *, progress: bool = False) -> Self:
+    def refit(self, *, progress: Progress = False) -> Self:
         """Train again with the answers, and return the new run. The earlier result is kept under `earlier/`.
 
         Args:
-            progress: Show a progress bar.
+            progress: Show a progress bar, or call this with each stage's number, their total and its name.
         """
         self._check_consent(FOR_TRAINING)
         check(self.inputs, self.config)
         produce(self.inputs, self.config, self.folder, progress=progress, earlier=self.result)
         return self.load(self.folder, trust=self.trusted)
+
+    @cached_property
+    def search_index(self) -> SearchIndex:
+        return SearchIndex(self.inputs)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -276,26 +258,9 @@ class Run(StoredRun):
             check_weights(folder)
         return build_roles(config)
 
-    def _typed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return with_given_types(rows, self.inputs.sides)
-
     def _check_consent(self, used: tuple[str, ...]) -> None:
         if not self.trusted:
             check_consent(self.root, self.config, used)
-
-    def _pair(self, left_id: object, right_id: object) -> Pairs:
-        rows = []
-        for side, table, id_ in zip(SIDE_NAMES, self.link.tables, (left_id, right_id), strict=True):
-            if (row := table.row_of(str(id_))) is None:
-                if table.sources:
-                    raise InputError(
-                        f"{id_!r} is not the id of one row. Put its table before it, as in {table.keys[0]}."
-                    )
-                raise InputError(f"The id {id_!r} is not in the run's {side} table. Give the left id, then the right.")
-            rows.append([row])
-        if not len(pair := self.link.without_self_pairs(Pairs.at(*rows))):
-            raise InputError(f"Both ids are {left_id!r}. Give two different rows.")
-        return pair
 
 
 load = Run.load

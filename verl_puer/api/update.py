@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from verl_puer.api.fit import start_stages
-from verl_puer.api.master import finish
+from verl_puer.api.master import claim_unchanged, finish
 from verl_puer.api.settings import checked_against
 from verl_puer.config.core import Config
 from verl_puer.config.load import load_config
@@ -24,9 +24,9 @@ from verl_puer.scoring.context import RowsInUse, WholeTables
 from verl_puer.scoring.model import Result
 from verl_puer.scoring.scorer import Scorer
 from verl_puer.scoring.updating import moved, settled_entities, updated_scores
-from verl_puer.store.answers import carry_answers, labels_from_answers, named_pairs
-from verl_puer.store.folder import claim, read_summary
+from verl_puer.store.answers import carry_answers, labels_from_answers, named_pairs, read_answers
 from verl_puer.store.results import save_result
+from verl_puer.store.review import ReviewState
 from verl_puer.store.runs import StoredRun
 
 # These need no training, so an update may change them.
@@ -48,8 +48,6 @@ def update(
 ) -> None:
     """`current` is the run's result whose models `scorer` applies."""
     config, root = _settings(run, overrides), run.root
-    if run.folder != root:
-        raise InputError(f"{run.folder} is an earlier result, which is not changed. Update {root} instead.")
     read = reread_tables(tables, run.inputs, config.tables)
     versions = zip(run.inputs.tables, read.tables, read.as_read.values(), strict=True)
     changes = [RowChanges.between(old, new, numbered=is_numbered(own)) for old, new, own in versions]
@@ -57,11 +55,14 @@ def update(
     if not force:
         _check_deletions(run.inputs, changes)
     inputs = checked_against(_with_known_pairs(run.inputs, read, changes), config)
-    with claim(root):
-        if read_summary(root)["stages"] != run.summary["stages"]:
-            raise InputError(f"{root} has changed since it was loaded. Load it again.")
-        carry_answers(root, run.inputs, inputs, [own.successors for own in changes])
-        inputs = inputs.with_answers(labels_from_answers(root, inputs))
+    with claim_unchanged(run):
+        firsts = map(inputs.dataset.first_record, inputs.tables)
+        records_now = [
+            np.where(own.successors < 0, -1, own.successors + at) for own, at in zip(changes, firsts, strict=True)
+        ]
+        carry_answers(root, run.inputs, inputs, np.concatenate(records_now))
+        answers = read_answers(root, inputs)
+        inputs = inputs.with_answers(labels_from_answers(answers, inputs.task))
         stages, store = start_stages(inputs, root), inputs.task.store
         # The search has prepared every row for the compact roles, but an LLM enriches only those that it reads.
         records = RowsInUse(store) if config.roles == "llm" else WholeTables(store, [store])
@@ -75,7 +76,8 @@ def update(
             return save_result(replace(current, scores=scores, matches=matches), root, out)
 
         stages.depend_on([run.summary["stages"][-1]["folder"], config.rules, config.tables.duplicate_free])
-        finish(inputs, config, stages, stages.run("update", rescore), {"update": counts})
+        learned = ReviewState.in_summary(run.summary).learned
+        finish(inputs, config, stages, stages.run("update", rescore), answers, learned, {"update": counts})
 
 
 def _settings(run: StoredRun, overrides: Sequence[str]) -> Config:

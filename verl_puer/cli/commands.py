@@ -194,17 +194,17 @@ def review(
     refit: Annotated[bool, typer.Option("--refit", help="Refit on the saved answers, and serve nothing.")] = False,
     trust: Trust = False,
 ) -> None:
-    """Answer the pairs that would teach the most in a local web page, and refit."""
-    from verl_puer.api.review import review_server
-
+    """Open a run in the browser, to search it, see why records match, correct it and refit."""
     if refit:
         return printing.summary(verl_puer.load(folder, trust=trust).refit(progress=True).summary, folder)
-    with review_server(folder, port, trust=trust) as server, suppress(KeyboardInterrupt):
+    from verl_puer.workbench.server import Server
+
+    with Server(verl_puer.load(folder, trust=trust), port) as server, suppress(KeyboardInterrupt):
         print(f"Review at {server.url}\nEach answer is saved at once. Stop with Ctrl-C.", flush=True)
         if browser and sys.stdout.isatty():
             # A text browser would not return until it had the page.
             threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
-        server.serve_forever()
+        server.serve()
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
     from verl_puer.rules.learned import LearnedRules
 
 SHOWN_CHARACTERS, SHOWN_MEMBERS = 110, 20
+PRECISION_BASES = {"audit": "by your audit", "probabilities": "if the probabilities are about right"}
 RECALL_BASES = {
+    "audit": "by your audit",
     "known pairs": "by the known pairs, which look typical",
-    "probabilities": "by the probabilities alone. To measure it, give the matches of 50 random rows as --known",
+    "probabilities": "by the probabilities alone. To measure it, audit the result, or give the matches of 50 random rows as --known",
 }
 
 
@@ -43,7 +46,7 @@ def summary(run: dict[str, Any], out: Path) -> None:
     )
     lines = {
         "Candidates": f"{counts['candidates']:,}" + (of_known if known else ""),
-        "Precision": _interval(run["estimates"]["precision"], "if the probabilities are about right"),
+        "Precision": _interval(run["estimates"]["precision"], PRECISION_BASES[run["estimates"]["precision"]["basis"]]),
         "Recall": _interval(run["estimates"]["recall"], RECALL_BASES[run["estimates"]["recall"]["basis"]]),
     }
     if answers := counts["reviewed_matches"] + counts["reviewed_non_matches"]:
@@ -74,6 +77,7 @@ def summary(run: dict[str, Any], out: Path) -> None:
     else:
         print(f"Each row's cluster is in {out / 'clusters.csv'}, and the merged records in {out / 'golden.csv'}.")
         print(f"To look them over, open {out / 'matches.xlsx'} or {out / 'report.html'}")
+    print(f"To search, correct or audit the result, run: puer review {shlex.quote(str(out))}")
 
 
 def trial(stages: list[dict[str, Any]]) -> None:

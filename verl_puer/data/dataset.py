@@ -9,7 +9,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from verl_puer.data.pairs import AnyCandidates, AnyPairs, Flags, Pairs, Rows
-from verl_puer.data.table import Columns, Record, Table
+from verl_puer.data.table import Columns, Record, Table, key_of
 
 # Pairs of (left column, right column), the most telling first.
 Alignment = tuple[tuple[str, str], ...]
@@ -112,6 +112,37 @@ class Dataset:
 
     def first_record(self, table: Table) -> int:
         return list(accumulate(map(len, self.tables), initial=0))[self.place(table)]
+
+    def locate(self, record: int) -> tuple[Table, int]:
+        """Return a record's table, and its row in that."""
+        for table in self.tables:
+            if record < len(table):
+                return table, record
+            record -= len(table)
+        raise IndexError(record)
+
+    def key(self, record: int) -> str:
+        """Return a record's id, with its table before it where there are several."""
+        table, row = self.locate(record)
+        return self.key_in(table, table.keys[row])
+
+    def key_in(self, table: Table, id_: str) -> str:
+        return key_of(table.name, id_) if len(self.tables) > 1 else id_.strip()
+
+    def record_of(self, key: str) -> int | None:
+        """The reverse of `key`."""
+        name, id_ = key.partition(":")[::2] if len(self.tables) > 1 else (self.tables[0].name, key)
+        table = next((own for own in self.tables if own.name == name), None)
+        return None if table is None or (row := table.row_of(id_)) is None else self.first_record(table) + row
+
+    def can_pair(self, one: int, other: int) -> bool:
+        """Tell whether two records are a pair of a dataset with one link."""
+        return one != other if len(self.tables) == 1 else min(one, other) < len(self.tables[0]) <= max(one, other)
+
+    def pairs_of(self, link: Link, records: Sequence[tuple[int, int]]) -> Pairs:
+        """The reverse of `records`, for pairs of record numbers in either order."""
+        left, right = np.sort(np.array(records, np.int64).reshape(-1, 2)).T
+        return Pairs(left - self.first_record(link.left), right - self.first_record(link.right))
 
     def records(self, link: Link, pairs: AnyPairs) -> AnyPairs:
         """Return a link's pairs with record numbers in place of rows."""

@@ -42,6 +42,13 @@ def inherited(groups: Rows, file_order: Rows, earlier: Entities, successors: Row
     return Entities(ids, earlier.next_id + len(fresh), _changes(earlier, ids, overlaps))
 
 
+def changes_since(earlier: Entities, ids: Rows) -> pd.DataFrame:
+    """Return the rows of `changes.csv` between two numberings of the same records."""
+    return _changes(
+        earlier, ids, pd.DataFrame({"old": earlier.ids, "new": ids}).value_counts().reset_index(name="rows")
+    )
+
+
 def _changes(earlier: Entities, ids: Rows, overlaps: pd.DataFrame) -> pd.DataFrame:
     """`overlaps` says how many `rows` of each `old` id have each `new` one."""
 

@@ -8,7 +8,7 @@ import pandas as pd
 from verl_puer.data.pairs import Candidates, Flags, Floats, Pairs
 from verl_puer.readers.grades import key_as_listed
 from verl_puer.scoring.context import Context, Records
-from verl_puer.store.grades import digest
+from verl_puer.store.lines import digest
 
 
 class RecordedGrader:

@@ -27,7 +27,8 @@ from verl_puer.prompts.judge import (
     system_message,
 )
 from verl_puer.scoring.context import Context, Records
-from verl_puer.store.grades import GradeLog, digest
+from verl_puer.store.grades import GradeLog
+from verl_puer.store.lines import digest
 
 if TYPE_CHECKING:
     from verl_puer.llm.client import ChatClient

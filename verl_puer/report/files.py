@@ -11,19 +11,18 @@ from verl_puer.config.load import to_yaml
 from verl_puer.data.formulas import to_csv
 from verl_puer.entities.ids import Entities
 from verl_puer.inputs import Inputs
+from verl_puer.report.catalogue import Catalogue
 from verl_puer.report.golden import Merger
 from verl_puer.report.listing import clusters_of, grades_of, joined, matches_of, with_given_types
 from verl_puer.report.page import render_report
-from verl_puer.report.summary import summarise
 from verl_puer.report.workbook import render_workbook
 from verl_puer.scoring.model import Result
 from verl_puer.store import folder as names
 
 
 def write_files(
-    out: Path, inputs: Inputs, config: Config, result: Result, entities: Entities, extra: dict[str, Any]
+    out: Path, inputs: Inputs, config: Config, result: Result, entities: Entities, summary: dict[str, Any]
 ) -> None:
-    """`extra` ends the summary, and says where the run's parts are."""
     (matches, pairs), clusters = matches_of(inputs, result), clusters_of(inputs, entities.ids)
     originals, golden = (
         [read.cells for read in inputs.as_read.values()],
@@ -48,11 +47,12 @@ def write_files(
         with_given_types(joined(inputs, matches, pairs), inputs.sides).to_parquet(index=False)
     )
 
-    summary, by_entity = summarise(inputs, config, result, entities) | extra, None
+    by_entity = None
     if inputs.task.link.within_one_table:
         by_entity = _by_entity(originals[0], clusters["cluster_id"])
     (out / names.WORKBOOK).write_bytes(render_workbook(matches, pairs, originals, unmatched, out.parent, by_entity))
-    (out / names.REPORT).write_bytes(render_report(summary, inputs.task, matches, pairs, result).encode())
+    catalogue = Catalogue(inputs, result, entities.ids, golden.records)
+    (out / names.REPORT).write_bytes(render_report(summary, catalogue).encode())
     (out / names.CONFIG).write_bytes(to_yaml(config).encode())
     names.write_summary(out, summary)
 

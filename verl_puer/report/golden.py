@@ -34,7 +34,7 @@ class Merger:
     """Chooses each field's value as `choices` say. A bad choice is refused when this is made."""
 
     def __init__(self, inputs: Inputs, choices: Mapping[str, str]) -> None:
-        self.inputs, self.columns = inputs, _columns_by_field(inputs)
+        self.inputs, self.columns = inputs, columns_by_field(inputs)
         self.tables = np.concatenate([table.table_names for table in inputs.tables])
         keys = [table.keys for table in inputs.tables]
         self.keys = np.array(
@@ -140,7 +140,7 @@ def _as_written(read: AsRead, column: str) -> list[str]:
     return read.cells[column].str.strip().tolist()
 
 
-def _columns_by_field(inputs: Inputs) -> dict[str, list[str | None]]:
+def columns_by_field(inputs: Inputs) -> dict[str, list[str | None]]:
     """Return each field's column in each table. Two columns are one field if they are aligned with each other alone."""
     first, *rest = (read.record_columns for read in inputs.as_read.values())
     if not rest:

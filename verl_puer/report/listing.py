@@ -1,6 +1,7 @@
 """Pairs as users see them: by their ids, in a DataFrame."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import SIDE_NAMES, Flags, Floats, Labels, Matches, Pairs, Rows, Scores
 from verl_puer.inputs import ID, TABLE, AsRead, Inputs, Rules, Task, distinct_names
+from verl_puer.report.wording import key_in
 from verl_puer.scoring.model import Model, Result
 
 DECIMALS = 4
@@ -23,6 +25,14 @@ def with_ids(link: Link, pairs: Pairs, **columns: Floats | Flags | Rows | list[s
         if cells or name == ID
     }
     return pd.DataFrame(ids | columns)
+
+
+def listed_pairs(link: Link, rows: Sequence[dict[str, Any]]) -> Pairs:
+    """The reverse of `with_ids`, for its rows as dictionaries."""
+    ends = [
+        [table.row_of(key_in(row, side)) for row in rows] for side, table in zip(SIDE_NAMES, link.tables, strict=True)
+    ]
+    return link.oriented(Pairs(*np.array(ends, np.int64)))
 
 
 def overruled(scores: Scores | Matches, labels: Labels) -> Floats:

@@ -1,53 +1,61 @@
-"""The report of a run."""
+"""The report: one file that holds the pages of a run, and as much of its result as a browser can."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from verl_puer.data.pairs import Pairs
-from verl_puer.inputs import Task
-from verl_puer.report.html import render
-from verl_puer.report.listing import decided_by
-from verl_puer.report.records import cards, layout
-from verl_puer.report.wording import decisions, judge, key_in
-from verl_puer.scoring.model import Result
+from verl_puer.data.pairs import Rows
+from verl_puer.report.catalogue import Catalogue
+from verl_puer.report.html import application
+from verl_puer.report.overview import flagged_pairs, render_overview
 
-# These keep the file small enough for a browser.
-MAX_MATCHES, MAX_FLAGGED, MAX_CHARACTERS = 20_000, 200, 300
-BINS = 25
-NOTES = {
-    "suspect": "Looks wrong",
-    "blocker": "Missed by the Blocker",
-    "models": "The models would reject it",
-}
+# The clusters and the unmatched records each get this much, and a cluster shows so many of its rows.
+MAX_RECORDS, MAX_CHARACTERS, MAX_MEMBERS = 10_000, 3_000_000, 200
+MAX_MATCHES = 20_000
 
 
-def render_report(summary: dict[str, Any], task: Task, matches: pd.DataFrame, pairs: Pairs, result: Result) -> str:
-    """Return the page. `matches` has the likeliest first, and the least sure are the ones to show if not all fit."""
-    scores = result.scores
-    link, known = task.link, scores.probability[scores.isin(task.known)]
-    counts = np.histogram(scores.probability, BINS, (0, 1))[0]
-    decades = max(int(np.ceil(np.log10(counts.max() + 1))), 1)
-    flagged: dict[tuple[str, str], dict[str, Any]] = {}
-    for pair in [*summary["suspect_known_pairs"], *summary["missed_known_pairs"]]:
-        notes = flagged.setdefault((key_in(pair, "left"), key_in(pair, "right")), pair | {"notes": []})["notes"]
-        notes.append(NOTES[pair.get("by", "suspect")])
-    shown, pairs = matches.tail(MAX_MATCHES), link.oriented(pairs[-MAX_MATCHES:])
-    grades = np.nan_to_num(pairs.look_up(scores, scores.grade), nan=-1).round().astype(int)
-    shown = shown.assign(source=decided_by(pairs, scores, task, result.model), grade=grades)
+def render_report(summary: dict[str, Any], catalogue: Catalogue) -> str:
+    """If not everything fits, the most doubtful clusters and the nearest misses are kept."""
+    inputs, flagged = catalogue.inputs, flagged_pairs(summary, catalogue)
+    sizes = np.concatenate([read.cells.map(len).sum(axis=1) for read in inputs.as_read.values()])
+
+    def that_fit(records: Rows) -> Rows:
+        return records[:MAX_RECORDS][np.cumsum(sizes[records[:MAX_RECORDS]]) <= MAX_CHARACTERS]
+
+    members = {id_: catalogue.members(id_) for id_ in catalogue.doubt.index[: MAX_RECORDS // 2].tolist()}
+    clustered = that_fit(np.concatenate([np.zeros(0, np.int64), *(own[:MAX_MEMBERS] for own in members.values())]))
+    unmatched, ends = that_fit(catalogue.unmatched), inputs.dataset.records(inputs.task.link, catalogue.matches)
+    # Two records can match and yet be in no cluster together.
+    alone = np.setdiff1d(np.r_[ends.ends], np.flatnonzero(np.isin(catalogue.ids, catalogue.doubt.index)))
+    in_flagged = np.array([pair[side] for pair in flagged for side in ("left", "right")], np.int64)
+    shown = np.unique(np.r_[clustered, unmatched, that_fit(alone), in_flagged])
+    matches = catalogue.matches[np.isin(ends.left, shown) & np.isin(ends.right, shown)][:MAX_MATCHES]
+
+    is_shown, doubt = np.isin(np.arange(len(sizes)), clustered), catalogue.doubt
+    ids = doubt.index[doubt.index.isin(catalogue.ids[clustered])].to_numpy()
+    clusters = zip(ids.tolist(), doubt[ids].round(2).tolist(), catalogue.golden_cells(ids), strict=True)
     data = {
-        "fields": layout(link),
-        "flagged": cards(link, list(flagged.values())[:MAX_FLAGGED], MAX_CHARACTERS),
-        "matches": cards(link, shown.to_dict("records"), MAX_CHARACTERS),
+        "fields": catalogue.fields,
+        "overview": render_overview(summary, catalogue),
+        "records": dict(zip(shown.tolist(), catalogue.records(shown), strict=True)),
+        "flagged": flagged,
+        "clusters": [
+            {
+                "id": id_,
+                "doubt": own,
+                "golden": golden,
+                "size": len(members[id_]),
+                "members": members[id_][is_shown[members[id_]]].tolist(),
+            }
+            for id_, own, golden in clusters
+        ],
+        "unmatched": list(zip(unmatched.tolist(), catalogue.nearest_outside[unmatched].round(2).tolist(), strict=True)),
+        "matches": catalogue.pairs(matches),
+        "totals": {
+            "records": len(sizes),
+            "clusters": len(doubt),
+            "unmatched": len(catalogue.unmatched),
+            "matches": len(ends),
+        },
     }
-    return render(
-        "report",
-        run=summary,
-        decisions=decisions(summary) + ([("Judge", judge(summary), "judge")] if summary["judge"] else []),
-        # On a log scale, since most candidates are near 0.
-        bars=list(zip(counts.tolist(), (np.log10(counts + 1) / decades).tolist(), strict=True)),
-        ticks=[(f"{10**power:,}", np.log10(10**power + 1) / decades) for power in range(decades)],
-        known=pd.unique(known.round(3)).tolist(),
-        data=data,
-    )
+    return application("Report", ["report/pages/report.js"], data=data)

@@ -11,24 +11,21 @@ from verl_puer.entities.ids import Entities
 from verl_puer.inputs import Inputs, Task
 from verl_puer.metrics import blocking_quality
 from verl_puer.readers.ids import ROW_NUMBER
+from verl_puer.report.estimates import precision_of, recall_of
 from verl_puer.report.listing import DECIMALS, with_ids
-from verl_puer.scoring.estimates import (
-    ASSUMPTIONS,
-    estimate_precision,
-    estimate_recall,
-    look_typical,
-    narrowed_recall,
-    recall_by_probabilities,
-    suspects,
-)
+from verl_puer.scoring.estimates import suspects
 from verl_puer.scoring.model import Result
 
 
-def summarise(inputs: Inputs, config: Config, result: Result, entities: Entities) -> dict[str, Any]:
+def summarise(
+    inputs: Inputs, config: Config, result: Result, entities: Entities, audit: tuple[Labels, Labels]
+) -> dict[str, Any]:
+    """`audit` holds the answers on a random sample of the matches, and on one of the rejected pairs."""
     task, link, scores, decision = inputs.task, inputs.task.link, result.scores, result.model.decision
     predicted, missed = result.matches.without(task.labels), _missed(task, result)
     found, matched = len(task.known) - len(missed), link.directed(Pairs(*result.matches.ends))
     _, sizes = np.unique(entities.ids, return_counts=True)
+    precision = precision_of(task, result, audit[0])
 
     def listed(pairs: Scores, **more: list[str]) -> list[dict[str, Any]]:
         return with_ids(link, pairs, probability=pairs.probability.round(DECIMALS), **more).to_dict("records")
@@ -52,8 +49,8 @@ def summarise(inputs: Inputs, config: Config, result: Result, entities: Entities
             "clusters_of_several": int((sizes > 1).sum()),
         },
         "estimates": {
-            "precision": asdict(estimate_precision(predicted.probability)) | {"assumes": ASSUMPTIONS["precision"]},
-            "recall": _recall(task, result, found),
+            "precision": precision,
+            "recall": recall_of(task, result, found, audit[1], precision["estimate"]),
         },
         "notes": inputs.notes,
         "tables": _tables(inputs, config, result, entities),
@@ -115,20 +112,6 @@ def _judge(task: Task, config: Config, result: Result) -> dict[str, Any] | None:
         "changed_by_learning": int((is_moved & ~is_graded).sum()),
         "log_odds_by_grade": np.round(judge.calibration.log_odds, 2).tolist(),
     }
-
-
-def _recall(task: Task, result: Result, found_unaided: int) -> dict[str, Any]:
-    scores, known, judge = result.scores, task.known, result.model.judge
-    rejected = scores[~result.are_matches(task.link, scores)].without(task.labels)
-    if look_typical(scores, known, result.matches):
-        interval, basis = estimate_recall(found_unaided, len(known)), "known pairs"
-        # Within one table, a match need not be proposed, since it can be found through other rows.
-        if judge and judge.is_trusted and not task.link.within_one_table:
-            proposed = estimate_recall(int((~np.isnan(known.look_up(scores, scores.rank))).sum()), len(known))
-            interval = narrowed_recall(interval, proposed, result.matches.probability, rejected.probability)
-    else:
-        interval, basis = recall_by_probabilities(result.matches.probability, rejected.probability), "probabilities"
-    return asdict(interval) | {"assumes": ASSUMPTIONS[basis], "basis": basis}
 
 
 def _decisions(inputs: Inputs, result: Result) -> dict[str, Any]:

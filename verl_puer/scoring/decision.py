@@ -46,7 +46,9 @@ class Decision:
         if link.within_one_table:
             chosen = replace(scores, probability=scores.probability * is_chosen)
             return pairs_within_entities(task, chosen, self.cutoff, self.neighbors)
-        return Matches.concat(scores[is_chosen].as_matches(), Matches(*ruled.ends, np.ones(len(ruled))))
+        # A pair that was answered since the last fit may never have been scored.
+        certain = Pairs.concat(ruled, labels.matches.without(scores))
+        return Matches.concat(scores[is_chosen].as_matches(), Matches(*certain.ends, np.ones(len(certain))))
 
     def accept(self, link: Link, scores: Scores, held: Pairs) -> Flags:
         """Return which pairs pass. Where that is enforced, the likeliest take the records that `held` leaves free."""

@@ -13,12 +13,6 @@ from verl_puer.data.rivals import Cardinality, Rivals
 FALSE_MATCH_ODDS, MISSED_MATCH_ODDS = np.array([3.5, 1.5, 0.02]), np.array([3, 1.2, 0.1])
 # Errors that the models are sure of leave no trace in their probabilities.
 UNSEEN_FALSE, UNSEEN_MISSED = np.array([0.03, 0, 0]), np.array([0.1, 0.02, 0])
-ASSUMPTIONS = {
-    "precision": "False matches are up to 3.5 times as likely as their probabilities say, and up to 3% are unseen.",
-    "known pairs": "The known pairs are a random sample of the matches. The run sees no sign that they are not.",
-    "probabilities": "There are no typical known pairs to measure it by, so it rests on the probabilities, and cannot "
-    "see matches that look nothing alike. To measure it, find the matches of 50 random rows, and give them as known.",
-}
 MIN_KNOWN, EASY_SIGNIFICANCE = 10, 0.001
 # Training on the known pairs flatters them, so of typical ones, fewer than half are in the less similar half.
 TYPICAL_HARDER_SHARE = 0.4

@@ -6,6 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Flags, Matches, Pairs, Scores
 from verl_puer.inputs import Task
@@ -85,6 +87,16 @@ class Result:
         # A large entity does not list all its pairs.
         entity, _ = link.entities(self.matches)
         return entity[pairs.left] == entity[pairs.right]
+
+    def around(self, link: Link, pairs: Pairs) -> "Result":
+        """Return just the part that bears on these pairs' records, which is quick to ask many things of."""
+        rows, matches = link.directed(Pairs(*pairs.ends)).ends, self.matches
+        if link.within_one_table:
+            entity, _ = link.entities(matches)
+            is_near = np.isin(entity[matches.left], entity[rows[0]])
+        else:
+            is_near = matches.shares_a_row_with(*rows)
+        return replace(self, scores=self.scores[self.scores.shares_a_row_with(*rows)], matches=matches[is_near])
 
     def before_judge(self, task: Task) -> "Result":
         """Return the result of the first pass alone."""

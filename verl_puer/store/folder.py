@@ -71,13 +71,18 @@ def draft(root: Path, name: str) -> Path:
     return folder
 
 
-def publish(root: Path, result: Path) -> Path | None:
+def last_earlier(root: Path) -> Path:
+    """Return where the latest of the earlier results is, which is `earlier/0` if there is none."""
+    return next(root / EARLIER / str(number) for number in count() if not (root / EARLIER / str(number + 1)).exists())
+
+
+def publish(root: Path, result: Path, keeps_earlier: bool = True) -> Path | None:
     """Move the files of `result` into place. If that would lose others, keep them under `earlier/` and return where."""
-    number = next(number for number in count(1) if not (root / EARLIER / str(number)).exists())
-    kept, last = (root / EARLIER / str(at) for at in (number, number - 1))
+    last = last_earlier(root)
+    kept = last.with_name(str(int(last.name) + 1))
     present = [name for name in RESULT if (root / name).exists()]
     # After a kill midway, some files are new already, and the rest were kept a moment before.
-    lost = [name for name in present if not _same(root / name, result / name)]
+    lost = [name for name in present if keeps_earlier and not _same(root / name, result / name)]
     resumed = _same(root / SUMMARY, last / SUMMARY) and all(_same(root / name, last / name) for name in lost)
     if lost and not resumed:
         copy = draft(root, EARLIER)

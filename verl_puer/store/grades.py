@@ -3,15 +3,10 @@
 import json
 import math
 from contextlib import suppress
-from hashlib import blake2b
 from pathlib import Path
 
 from verl_puer.store.folder import JUDGE_LOG
 from verl_puer.store.lines import append_lines
-
-
-def digest(*parts: object) -> str:
-    return blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=12).hexdigest()
 
 
 class GradeLog:

@@ -3,8 +3,14 @@
 import json
 import os
 from collections.abc import Iterable
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
+
+
+def digest(*parts: object) -> str:
+    """Return a short name for JSON values, by which a line can be found again."""
+    return blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=12).hexdigest()
 
 
 def append_lines(path: Path, entries: Iterable[dict[str, Any]]) -> None:

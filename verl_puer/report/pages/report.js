@@ -1,29 +1,54 @@
+// The report reads the data in its own file, and can change nothing.
 
-const PAGE = 50;
+const PAGE_SIZE = 25;
 const data = JSON.parse(byId("data").textContent);
-const chance = (pair) => element("span", "badge", ["known", "reviewed", "rule"].includes(pair.source) ? pair.source : `probability ${pair.probability.toFixed(2)}` + (pair.source === "judge" ? `, by the judge, who graded it ${pair.grade} of 9` : ""));
-let found = [];
+const records = Object.values(data.records);
+const withRecords = (pair) => ({ ...pair, left: data.records[pair.left], right: data.records[pair.right] });
+const withMembers = (cluster) => ({ ...cluster, members: cluster.members.map((member) => data.records[member]) });
 
-function showMore() {
-  const shown = byId("matches").childElementCount;
-  byId("matches").append(...found.slice(shown, shown + PAGE).map((pair) => card(data.fields, pair, chance(pair))));
-  byId("more").hidden = shown + PAGE >= found.length;
+function pageOf(items, query, describe, total = items.length) {
+  const pages = Math.ceil(items.length / PAGE_SIZE);
+  const page = Math.max(Math.min(Number.parseInt(query.page) || 1, pages), 1);
+  return { items: items.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE).map(describe), page, pages, total, omitted: total - items.length };
 }
 
-function search() {
-  const terms = fold(byId("search").value).split(/\s+/).filter(Boolean);
-  const text = (pair) => (pair.text ??= fold([pair.left_id, pair.right_id, textOf(pair.left), textOf(pair.right)].join(" ")));
-  found = data.matches.filter((pair) => terms.every((term) => text(pair).includes(term)));
-  if (byId("order").selectedIndex === 0) found.reverse();
-  byId("found").textContent = `${found.length.toLocaleString("en")} of ${data.matches.length.toLocaleString("en")}`;
-  byId("matches").replaceChildren();
-  showMore();
+function clusterOf(id) {
+  const cluster = data.clusters.find((own) => own.id === id);
+  if (cluster) return withMembers(cluster);
+  const members = records.filter((record) => record.cluster === id);
+  if (!members.length) throw new Error("This report does not hold that cluster.");
+  return { id, doubt: null, size: members.length, members, golden: members[0].cells };
 }
 
-for (const pair of data.flagged) {
-  byId("flagged").append(card(data.fields, pair, chance(pair), ...pair.notes.map((note) => element("span", "badge warning", note))));
-}
-byId("search").addEventListener("input", search);
-byId("order").addEventListener("change", search);
-byId("more").addEventListener("click", showMore);
-search();
+const readers = {
+  overview: () => ({ html: data.overview, flagged: data.flagged.map(withRecords) }),
+  clusters: (query) => pageOf(data.clusters, query, withMembers, data.totals.clusters),
+  matches: (query) => pageOf(data.matches, query, withRecords, data.totals.matches),
+  unmatched: (query) => pageOf(data.unmatched, query, ([record, nearest]) => ({ ...data.records[record], nearest }), data.totals.unmatched),
+  cluster: (query) => clusterOf(Number(query.id)),
+  search(query) {
+    const terms = fold(query.q ?? "").split(/\s+/).filter(Boolean);
+    const textOf = (record) => (record.text ??= fold([record.id, ...record.cells].join(" ")));
+    const found = terms.length ? records.filter((record) => terms.every((term) => textOf(record).includes(term))) : [];
+    if (records.length < data.totals.records) say(`This report holds ${number(records.length)} of the ${number(data.totals.records)} records. \`puer review\` searches them all.`);
+    return pageOf(found, query, (record) => record);
+  },
+  record(query) {
+    const record = records.find((own) => own.id === query.id);
+    if (!record) throw new Error("This report does not hold that record.");
+    const matches = data.matches.map(withRecords).filter((pair) => pair.left === record || pair.right === record);
+    return { record, cluster: clusterOf(record.cluster), matches: matches.slice(-PAGE_SIZE).reverse() };
+  },
+};
+
+const app = {
+  fields: data.fields,
+  read: (view, query) => readers[view](query),
+  finishOverview(page) {
+    const step = page.querySelector("#next a");
+    if (!Object.hasOwn(views, step.hash.slice(2))) step.replaceWith(element("strong", step.textContent));
+    page.querySelector("#next").append(element("p", "To correct or audit the result, run this in the run's folder:"), element("pre", "puer review ."));
+  },
+};
+
+start(["Overview", "Clusters", "Matches", "Unmatched"]);

@@ -1,0 +1,65 @@
+"""An audit: true answers on a random sample of pairs, which measure precision and recall."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax, xlogy
+
+from verl_puer.data.pairs import AnyPairs, Flags, Floats
+from verl_puer.scoring.estimates import FALSE_MATCH_ODDS, MISSED_MATCH_ODDS, UNSEEN_FALSE, UNSEEN_MISSED, Interval
+
+MATCH_SHARE = 0.6  # of an audit's pairs; the rest were rejected
+DRAWS = 20_000
+# The estimates' own assumptions are the prior: their 5th, 50th and 95th percentiles. Its ends lie far beyond those,
+# so that a few answers can overturn them.
+PERCENTILES, LEAST_ODDS, MOST_ODDS = [0, 0.05, 0.5, 0.95, 1], 0.005, 100
+MOST_UNSEEN_FALSE, MOST_UNSEEN_MISSED = 0.6, 0.3
+LEVELS = 200  # of probability, into which the rejected pairs are grouped
+
+
+def draw(pairs: AnyPairs, weights: Floats, count: int) -> AnyPairs:
+    """Draw pairs by weight. A pair's luck is its own, so the next draw goes on from this one once it is answered."""
+    turn = -np.log((pd.util.hash_array(pairs.keys.to_numpy()) + 0.5) / 2.0**64) / weights
+    return pairs[pd.Series(turn).nsmallest(count).index.to_numpy()]
+
+
+def audited_precision(accepted: Floats, are_right: Flags) -> Interval:
+    """Estimate the precision of pairs with these probabilities, given the answers on a uniform sample of their kind."""
+    odds, unseen = _prior(FALSE_MATCH_ODDS, UNSEEN_FALSE, MOST_UNSEEN_FALSE)
+    # Where nothing is doubtful or nothing is left, only the unseen errors remain.
+    right = max(accepted.sum(), 1e-9)
+    precision = (1 - unseen) * right / (right + (1 - accepted).sum() * odds)
+    return _posterior(precision, xlogy(are_right.sum(), precision) + xlogy((~are_right).sum(), 1 - precision))
+
+
+def audited_recall(
+    found: float, rejected: Floats, sampled: Floats, are_missed: Flags, known: tuple[int, int]
+) -> Interval:
+    """Estimate recall, given the answers on rejected pairs that were drawn by their probabilities, which are `sampled`.
+
+    `found` is the number of true matches in the result. `known` is how many typical known pairs it would have found
+    unaided, and how many not.
+    """
+    odds, unseen = _prior(MISSED_MATCH_ODDS, UNSEEN_MISSED, MOST_UNSEEN_MISSED)
+
+    def chance(probability: Floats) -> Floats:
+        scaled = odds[:, None] * probability
+        return scaled / (scaled + np.maximum(1 - probability, 1e-9))
+
+    levels = np.floor(rejected * LEVELS).astype(int)
+    counts = np.bincount(levels, minlength=1)
+    missed = chance(np.bincount(levels, rejected, minlength=1) / counts.clip(1)) @ counts
+    recall, drawn = (1 - unseen) * found / np.maximum(found + missed, 1e-9), chance(sampled.clip(1e-9, 1 - 1e-9))
+    log_likelihood = np.log(np.where(are_missed, drawn, 1 - drawn)).sum(axis=1)
+    return _posterior(recall, log_likelihood + xlogy(known[0], recall.clip(1e-9)) + xlogy(known[1], 1 - recall))
+
+
+def _prior(odds: Floats, unseen: Floats, most_unseen: float) -> tuple[Floats, Floats]:
+    """Draw how much likelier errors are than the probabilities say, and what share leaves no trace in them."""
+    first, second = np.random.default_rng(0).random((2, DRAWS))
+    drawn_odds = np.exp(np.interp(first, PERCENTILES, np.log([LEAST_ODDS, *odds[::-1], MOST_ODDS])))
+    return drawn_odds, np.interp(second, PERCENTILES, [0, *unseen[::-1], most_unseen])
+
+
+def _posterior(values: Floats, log_likelihood: Floats) -> Interval:
+    ends = np.quantile(values, [0.05, 0.5, 0.95], weights=softmax(log_likelihood), method="inverted_cdf")
+    return Interval(*ends.round(4).tolist())
