@@ -21,7 +21,7 @@ PRECISION_BASES = {"audit": "by your audit", "probabilities": "if the probabilit
 RECALL_BASES = {
     "audit": "by your audit",
     "known pairs": "by the known pairs, which look typical",
-    "probabilities": "by the probabilities alone. To measure it, audit the result, or give the matches of 50 random rows as --known",
+    "probabilities": "by the probabilities alone. To measure it, audit the result in `puer review`",
 }
 
 

@@ -2,18 +2,19 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax, xlogy
+from scipy.special import expit, softmax, xlogy
 
 from verl_puer.data.pairs import AnyPairs, Flags, Floats
+from verl_puer.scoring.calibration import log_odds
 from verl_puer.scoring.estimates import FALSE_MATCH_ODDS, MISSED_MATCH_ODDS, UNSEEN_FALSE, UNSEEN_MISSED, Interval
 
 MATCH_SHARE = 0.6  # of an audit's pairs; the rest were rejected
 DRAWS = 20_000
-# The estimates' own assumptions are the prior: their 5th, 50th and 95th percentiles. Its ends lie far beyond those,
-# so that a few answers can overturn them.
-PERCENTILES, LEAST_ODDS, MOST_ODDS = [0, 0.05, 0.5, 0.95, 1], 0.005, 100
-MOST_UNSEEN_FALSE, MOST_UNSEEN_MISSED = 0.6, 0.3
-LEVELS = 200  # of probability, into which the rejected pairs are grouped
+# The estimates' own assumptions are the prior, but loosely: their ends lie at these inner quantiles of it, and the
+# outer ones far beyond, so that a few answers can overturn them.
+QUANTILES, LEAST_ODDS, MOST_ODDS = [0, 0.1, 0.45, 0.75, 1], 0.005, 15
+MOST_UNSEEN_FALSE, MOST_UNSEEN_MISSED = 0.5, 0.12
+STEP = 0.25  # the rejected pairs' log-odds are rounded to this
 
 
 def draw(pairs: AnyPairs, weights: Floats, count: int) -> AnyPairs:
@@ -41,14 +42,12 @@ def audited_recall(
     """
     odds, unseen = _prior(MISSED_MATCH_ODDS, UNSEEN_MISSED, MOST_UNSEEN_MISSED)
 
-    def chance(probability: Floats) -> Floats:
-        scaled = odds[:, None] * probability
-        return scaled / (scaled + np.maximum(1 - probability, 1e-9))
+    def chance(logits: Floats) -> Floats:
+        return expit(np.log(odds)[:, None] + logits)
 
-    levels = np.floor(rejected * LEVELS).astype(int)
-    counts = np.bincount(levels, minlength=1)
-    missed = chance(np.bincount(levels, rejected, minlength=1) / counts.clip(1)) @ counts
-    recall, drawn = (1 - unseen) * found / np.maximum(found + missed, 1e-9), chance(sampled.clip(1e-9, 1 - 1e-9))
+    levels, counts = np.unique(np.round(log_odds(rejected) / STEP) * STEP, return_counts=True)
+    recall = (1 - unseen) * found / np.maximum(found + chance(levels) @ counts, 1e-9)
+    drawn = chance(log_odds(sampled))
     log_likelihood = np.log(np.where(are_missed, drawn, 1 - drawn)).sum(axis=1)
     return _posterior(recall, log_likelihood + xlogy(known[0], recall.clip(1e-9)) + xlogy(known[1], 1 - recall))
 
@@ -56,8 +55,8 @@ def audited_recall(
 def _prior(odds: Floats, unseen: Floats, most_unseen: float) -> tuple[Floats, Floats]:
     """Draw how much likelier errors are than the probabilities say, and what share leaves no trace in them."""
     first, second = np.random.default_rng(0).random((2, DRAWS))
-    drawn_odds = np.exp(np.interp(first, PERCENTILES, np.log([LEAST_ODDS, *odds[::-1], MOST_ODDS])))
-    return drawn_odds, np.interp(second, PERCENTILES, [0, *unseen[::-1], most_unseen])
+    drawn_odds = np.exp(np.interp(first, QUANTILES, np.log([LEAST_ODDS, *odds[::-1], MOST_ODDS])))
+    return drawn_odds, np.interp(second, QUANTILES, [0, *unseen[::-1], most_unseen])
 
 
 def _posterior(values: Floats, log_likelihood: Floats) -> Interval:

@@ -10,12 +10,12 @@ from typing import Any, Self
 import pandas as pd
 
 from verl_puer.api.run import Run
-from verl_puer.data.pairs import Labels, Rows
+from verl_puer.data.pairs import SIDE_NAMES, Labels, Rows
 from verl_puer.errors import InputError, PuerError
 from verl_puer.report.catalogue import Catalogue
 from verl_puer.report.search import SearchIndex
 from verl_puer.report.summary import summarise
-from verl_puer.store.folder import FORMAT_VERSION, read_summary
+from verl_puer.store.folder import ALGORITHM, FORMAT_VERSION, read_summary
 from verl_puer.store.review import ReviewState
 from verl_puer.workbench.comparison import Comparison
 
@@ -39,6 +39,9 @@ class Snapshot:
         catalogue = Catalogue(run.inputs, run.result, run.entities.ids, run.golden)
         # Each of these computes what later pages reuse.
         _ = catalogue.doubt, catalogue.unmatched, catalogue.matches, run.explain(run.inputs.dataset.key(0))
+        if not run.config.is_neural and run.summary["algorithm"] == ALGORITHM and len(catalogue.matches):
+            [pair] = catalogue.pairs(catalogue.matches[:1])
+            run.explain(*run.ids_of_pair(*(run.inputs.dataset.key(pair[side]) for side in SIDE_NAMES)))
         return cls(run, catalogue, index or run.search_index)
 
     @property
