@@ -24,6 +24,7 @@ REQUESTS, ANSWERS = 20, 100
 def request(server, path, body=None):
     connection = HTTPConnection("127.0.0.1", server.port)
     method, text = ("POST", json.dumps(body)) if body else ("GET", None)
+    path += f"?tables={server.session.snapshot.tables}" if body else ""
     connection.request(method, f"/{server.secret}/{path}", text, {"Content-Type": "application/json"})
     with connection.getresponse() as response:
         assert response.status == 200, response.read()

@@ -61,6 +61,15 @@ def test_the_python_example(checkout, capsys):
     assert "A-1" in capsys.readouterr().out and names["run"].summary["counts"]["reviewed_non_matches"] == 1
 
 
+@pytest.mark.slow
+def test_the_workbenchs_python_example(checkout, capsys):
+    [example] = blocks("workbench.md", "python")
+    exec(example, names := {})
+    run = names["run"]
+    assert "shop" in capsys.readouterr().out and run.answers()["answer"].tolist() == ["groups"]
+    assert run.explain("crm:1", "shop:67").decided_by == "reviewed"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):

@@ -130,3 +130,21 @@ def test_an_audit_corrects_an_estimate_that_is_too_high_with_no_known_pairs(data
         errors = [abs(one["estimate"] - getattr(truth, name)) for one in (before["estimates"][name], own)]
         assert own["basis"] == "audit" and errors[0] > 0.1 > errors[1]
     assert run.refit().summary["estimates"]["precision"]["basis"] == "probabilities"
+
+
+@pytest.mark.slow
+def test_a_no_moves_rows_to_no_other_cluster_and_undoing_leaves_no_trace(data, tmp_path):
+    base = verl_puer.dedupe(data / "entities/fake-1000/table.csv", out=tmp_path)
+    before, run = base.clusters.set_index("id")["cluster_id"], base
+    for left_id, right_id, *_ in base.matches.tail(400).sample(25, random_state=0).to_numpy():
+        run.answer(left_id, right_id, "no")
+    after = (run := run.obey_answers()).clusters.set_index("id")["cluster_id"]
+    assert before.groupby(after).nunique().max() == 1 and after.nunique() > before.nunique() + 10
+    untouched = before[before.map(after.groupby(before).nunique()) == 1]
+    run.regroup(untouched.index[untouched.isin(untouched.unique()[:2])])
+    run = run.obey_answers()
+    assert (run.clusters.set_index("id")["cluster_id"].sort_index() != after.sort_index()).sum() < 15
+    for answer_id in run.answers()["id"]:
+        run.undo(answer_id)
+    run = run.obey_answers()
+    assert run.clusters.equals(base.clusters) and run.matches.equals(base.matches) and run.entities.changes.empty

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from verl_puer.api import judge
-from verl_puer.api.master import finish
+from verl_puer.api.master import answers_for, finish
 from verl_puer.api.roles import build_roles
 from verl_puer.api.settings import checked_against
 from verl_puer.blocker import FusedBlocker
@@ -25,7 +25,7 @@ from verl_puer.readers.sources import Source
 from verl_puer.readers.stacking import load_stacked
 from verl_puer.roles import Roles
 from verl_puer.scoring.model import Result
-from verl_puer.store.answers import labels_from_answers, read_answers
+from verl_puer.store.answers import labels_from_answers
 from verl_puer.store.folder import ALGORITHM, LOGS, claim
 from verl_puer.store.inputs import digest, save_inputs
 from verl_puer.store.stages import Stages
@@ -102,7 +102,7 @@ def produce(
         if node_plan:
             (root / LOGS).mkdir(parents=True, exist_ok=True)
             (root / LOGS / "plan.txt").write_text(f"{node_plan}\n", encoding="utf-8")
-        answers = read_answers(root, inputs)
+        answers = answers_for(inputs, root)
         inputs = inputs.with_answers(labels_from_answers(answers, inputs.task))
         total = 2 + count_stages(inputs.task, config) + len(judge.STAGES) * config.judge.enabled
         announce = stack.enter_context(stage_progress(total, shown=progress))

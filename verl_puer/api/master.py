@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from verl_puer.config.core import Config
+from verl_puer.data.pairs import Rows
 from verl_puer.entities.answers import Answers
 from verl_puer.entities.clusters import cluster
 from verl_puer.entities.ids import Entities, inherited, numbered
@@ -18,8 +19,10 @@ from verl_puer.readers.ids import is_numbered
 from verl_puer.report.files import write_files
 from verl_puer.report.summary import summarise
 from verl_puer.scoring.model import Result
+from verl_puer.store.answers import carry_answers, read_answers
 from verl_puer.store.entities import load_entities, save_entities
-from verl_puer.store.folder import SUMMARY, claim, draft, publish, read_summary
+from verl_puer.store.folder import ANSWERS, SUMMARY, claim, draft, publish, read_summary
+from verl_puer.store.inputs import cells_digest
 from verl_puer.store.results import load_result
 from verl_puer.store.review import ReviewState
 from verl_puer.store.runs import MasterList, StoredRun, open_master_list
@@ -62,6 +65,7 @@ def publish_result(
     places = {"results": [saved.relative_to(root).as_posix()], "entities": numbered_in, "stages": stages.done}
     audit = answers.audited(review.result, were_matches=True), answers.audited(review.result, were_matches=False)
     summary = summarise(inputs, config, result, entities, audit) | extra | {"review": asdict(review)} | places
+    summary["counts"]["answers_since_fit"] = review.count_unlearned(answers)
     write_files(files := draft(root, "result"), inputs, config, result, entities, summary)
     if kept := publish(root, files, keeps_earlier):
         logger.warning("The folder's earlier result is kept in %s.", kept)
@@ -90,6 +94,16 @@ def number_clusters(inputs: Inputs, stages: Stages, saved: Path) -> None:
         stages.run("entities", lambda out: save_entities(_entities(inputs, load_result(saved, root), earlier), out))
 
 
+def answers_for(inputs: Inputs, root: Path) -> Answers:
+    """Return the folder's answers, after following their rows from its last result into these tables."""
+    if (root / ANSWERS).exists() and (root / SUMMARY).exists():
+        with suppress(InputError):
+            earlier = open_master_list(root).inputs
+            if earlier.job == inputs.job and cells_digest(earlier) != cells_digest(inputs):
+                carry_answers(root, earlier, inputs, _successors(earlier, inputs))
+    return read_answers(root, inputs)
+
+
 def _earlier_list(root: Path) -> MasterList | None:
     if not (root / SUMMARY).exists():
         return None
@@ -106,6 +120,8 @@ def _entities(inputs: Inputs, result: Result, earlier: MasterList | None) -> Ent
     groups = cluster(inputs, [result.matches], result.model.decision.neighbors)
     if earlier is None:
         return numbered(groups, inputs.file_order)
-    are_numbered = any(map(is_numbered, inputs.as_read.values()))
-    successors = follow(earlier.inputs.tables, inputs.tables, numbered=are_numbered)
-    return inherited(groups, inputs.file_order, earlier.entities, successors)
+    return inherited(groups, inputs.file_order, earlier.entities, _successors(earlier.inputs, inputs))
+
+
+def _successors(earlier: Inputs, inputs: Inputs) -> Rows:
+    return follow(earlier.tables, inputs.tables, numbered=any(map(is_numbered, inputs.as_read.values())))

@@ -10,17 +10,20 @@ import numpy as np
 
 from verl_puer.api.fit import start_stages
 from verl_puer.api.master import claim_unchanged, publish_result
+from verl_puer.data.pairs import Pairs
 from verl_puer.entities.clusters import cluster
-from verl_puer.entities.ids import Entities, changes_since, inherited
+from verl_puer.entities.ids import renumbered
 from verl_puer.entities.versions import RowChanges
 from verl_puer.errors import InputError
+from verl_puer.inputs import Task
+from verl_puer.scoring.model import Result
 from verl_puer.scoring.updating import settled_entities
 from verl_puer.store.answers import labels_from_answers, read_answers
 from verl_puer.store.entities import save_entities
 from verl_puer.store.folder import last_earlier
 from verl_puer.store.results import save_result
 from verl_puer.store.review import ReviewState
-from verl_puer.store.runs import StoredRun, open_master_list
+from verl_puer.store.runs import StoredRun, open_run
 
 STAGE = "answers"
 
@@ -28,24 +31,20 @@ STAGE = "answers"
 def obey_answers(run: StoredRun) -> bool:
     """Rewrite the result, and return whether that was needed.
 
-    The result of the last fit or update is kept under `earlier/`. Those between two answers are not.
+    It is always made from the result of the last fit or update, so that undoing an answer leaves no trace. That one is
+    kept under `earlier/`, and those between two answers are not.
     """
-    root, state, [result] = run.root, ReviewState.in_summary(run.summary), run.results
+    root, state = run.root, ReviewState.in_summary(run.summary)
     if state.obeys(read_answers(root, run.inputs, warns=False)):
         return False
     with claim_unchanged(run):
         answers = read_answers(root, run.inputs, warns=False)
         inputs = run.inputs.with_answers(labels_from_answers(answers, run.inputs.task))
-        task, size, settled = inputs.task, inputs.dataset.size, None
-        if task.link.within_one_table:
-            same_rows = RowChanges(np.arange(size), np.zeros(size, bool), size)
-            settled = settled_entities(run.inputs.task, result, task, result.scores, same_rows)
-        result = replace(result, matches=result.model.decision.matches(task, result.scores, settled))
-        groups = cluster(inputs, [result.matches], result.model.decision.neighbors)
-        entities = inherited(groups, inputs.file_order, run.entities, np.arange(size))
         follows_answers = any(stage["name"] == STAGE for stage in run.summary["stages"])
-        if follows_answers:
-            entities = _since_the_kept_result(entities, run)
+        base = _kept_result(run) if follows_answers else run
+        result = _overruled(base.results[0], base.inputs.task, inputs.task)
+        groups = cluster(inputs, [result.matches], result.model.decision.neighbors)
+        entities = renumbered(groups, inputs.file_order, base.entities, run.entities)
 
         # These stages share nothing with another result, so they can be deleted when the next answer replaces them.
         stages = start_stages(inputs, root, after=[run.summary["stages"][-1]["folder"], state.obeyed])
@@ -60,10 +59,23 @@ def obey_answers(run: StoredRun) -> bool:
     return True
 
 
-def _since_the_kept_result(entities: Entities, run: StoredRun) -> Entities:
-    """Let `changes.csv` cover all the answers since then, and not only the last."""
+def _kept_result(run: StoredRun) -> StoredRun:
+    """Return the result that the answers started from, or the run itself if that has been deleted."""
     with suppress(InputError):
-        kept = open_master_list(last_earlier(run.root))
-        if [table.ids for table in kept.inputs.tables] == [table.ids for table in run.inputs.tables]:
-            return replace(entities, changes=changes_since(kept.entities, entities.ids))
-    return entities
+        kept = open_run(last_earlier(run.root))
+        if ReviewState.in_summary(kept.summary).result == ReviewState.in_summary(run.summary).result:
+            return replace(kept, inputs=kept.inputs.with_rules(run.inputs.task.rules))
+    return run
+
+
+def _overruled(result: Result, earlier: Task, task: Task) -> Result:
+    """Decide again, with the labels of `task` in place of the `earlier` ones."""
+    link, scores, decision = task.link, result.scores, result.model.decision
+    if not link.within_one_table:
+        return replace(result, matches=decision.matches(task, scores))
+    # Rows that a split sets free must not drift into a cluster of which nothing was said.
+    entity, _ = link.entities(Pairs.concat(result.matches, task.labels.matches, earlier.labels.without(task.labels)))
+    inside = replace(scores, probability=scores.probability * (entity[scores.left] == entity[scores.right]))
+    same_rows = RowChanges(np.arange(len(entity)), np.zeros(len(entity), bool), len(entity))
+    settled = settled_entities(earlier, result, task, scores, same_rows)
+    return replace(result, matches=decision.matches(task, inside, settled))

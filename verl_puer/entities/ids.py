@@ -1,6 +1,6 @@
 """Cluster ids that last from one result to the next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -42,11 +42,17 @@ def inherited(groups: Rows, file_order: Rows, earlier: Entities, successors: Row
     return Entities(ids, earlier.next_id + len(fresh), _changes(earlier, ids, overlaps))
 
 
-def changes_since(earlier: Entities, ids: Rows) -> pd.DataFrame:
-    """Return the rows of `changes.csv` between two numberings of the same records."""
-    return _changes(
-        earlier, ids, pd.DataFrame({"old": earlier.ids, "new": ids}).value_counts().reset_index(name="rows")
-    )
+def renumbered(groups: Rows, file_order: Rows, base: Entities, latest: Entities) -> Entities:
+    """Number a new grouping of the same records by a `base` numbering, so that a cluster that is back has its id back.
+
+    Any other cluster keeps an id that it has been given since, in the `latest` numbering. Changes are from the base.
+    """
+    same = np.arange(len(groups))
+    since = inherited(groups, file_order, latest, same)
+    ids = inherited(groups, file_order, replace(base, next_id=since.next_id), same).ids
+    ids = np.where((ids >= base.next_id) & (since.ids >= base.next_id), since.ids, ids)
+    overlaps = pd.DataFrame({"old": base.ids, "new": ids}).value_counts().reset_index(name="rows")
+    return Entities(ids, max(latest.next_id, int(ids.max()) + 1), _changes(base, ids, overlaps))
 
 
 def _changes(earlier: Entities, ids: Rows, overlaps: pd.DataFrame) -> pd.DataFrame:

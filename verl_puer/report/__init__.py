@@ -1,1 +1,1 @@
-"""What a person reads: the report, the workbook and the review page."""
+"""What a person reads: the result files, the workbook, and the pages of the report and the workbench."""

@@ -26,7 +26,7 @@ class Step:
     reason: str
 
 
-def render_overview(summary: dict[str, Any], catalogue: Catalogue, unlearned: int = 0) -> str:
+def render_overview(summary: dict[str, Any], catalogue: Catalogue, unlearned: int) -> str:
     """`unlearned` counts the answers since the last fit."""
     inputs, scores = catalogue.inputs, catalogue.result.scores
     counts = np.histogram(scores.probability, BINS, (0, 1))[0]
@@ -96,7 +96,8 @@ def _next_step(summary: dict[str, Any], catalogue: Catalogue, unlearned: int) ->
     ):
         return Step("audit", "Audit 50 random pairs", "That takes a few minutes, and measures how good the result is.")
     if unlearned >= ENOUGH_TO_REFIT:
-        return Step("refit", "Refit", f"Your {unlearned:,} new answers can also mend pairs that you have not seen.")
+        reason = f"Your {unlearned:,} new answers can also mend pairs that you have not seen."
+        return Step("refit", "Refit", reason + " The new result will need an audit of its own." * is_audited)
     if close_calls > MANY_CLOSE_CALLS * len(result.matches):
         return Step("queue", "Answer the doubtful pairs", f"{close_calls:,} pairs are close calls.")
     return Step(

@@ -36,7 +36,7 @@ def render_report(summary: dict[str, Any], catalogue: Catalogue) -> str:
     clusters = zip(ids.tolist(), doubt[ids].round(2).tolist(), catalogue.golden_cells(ids), strict=True)
     data = {
         "fields": catalogue.fields,
-        "overview": render_overview(summary, catalogue),
+        "overview": render_overview(summary, catalogue, summary["counts"]["answers_since_fit"]),
         "records": dict(zip(shown.tolist(), catalogue.records(shown), strict=True)),
         "flagged": flagged,
         "clusters": [

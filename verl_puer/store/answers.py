@@ -85,7 +85,9 @@ def carry_answers(root: Path, earlier: Inputs, inputs: Inputs, successors: Rows)
     """
     moved = []
     for own in read_answers(root, earlier, warns=False).standing:
-        if answer := _among(own, successors[own.records].tolist()):
+        answer = _among(own, successors[own.records].tolist())
+        # A row that has moved to the other table of a link is in no pair with its old partner.
+        if answer and (own.answer == GROUPS or inputs.job != "match" or _is_left_then_right(answer, inputs)):
             same_id = own.id if own.answer == GROUPS else new_answer(inputs, own.answer, answer.groups).id
             moved.append(replace(answer, id=same_id))
     held = {own.id: own for own in read_answers(root, inputs, warns=False).standing}
@@ -116,6 +118,11 @@ def labels_from_answers(answers: Answers, task: Task) -> Labels:
 
 def named_pairs(task: Task, pairs: Pairs) -> list[str]:
     return [f"{task.link.left.keys[left]!r} with {task.link.right.keys[right]!r}" for left, right in pairs.tuples()]
+
+
+def _is_left_then_right(answer: Answer, inputs: Inputs) -> bool:
+    left, right = answer.records
+    return left < len(inputs.tables[0]) <= right
 
 
 def _parse(entry: dict[str, Any], inputs: Inputs) -> tuple[Answer, list[str]] | str:

@@ -63,6 +63,15 @@ def claim(root: Path) -> Iterator[None]:
         lock.release()
 
 
+def is_in_use(root: Path) -> bool:
+    """Tell whether a run holds the folder."""
+    try:
+        with FileLock(root / MARKER / "lock", timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
 def draft(root: Path, name: str) -> Path:
     """Return an empty folder to write in before anything is moved into place."""
     folder = root / "work" / name

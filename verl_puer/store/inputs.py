@@ -1,7 +1,7 @@
 """Stores a run's inputs, and the Enricher's views of its tables."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,11 @@ def digest(inputs: Inputs) -> str:
         hashed.update(repr(list(frame.columns)).encode())
         hashed.update(pd.util.hash_pandas_object(frame, categorize=False).to_numpy().tobytes())
     return hashed.hexdigest()
+
+
+def cells_digest(inputs: Inputs) -> str:
+    """Return a hash of the tables alone. Inputs that share it have the same record at each number."""
+    return digest(replace(inputs, tasks=[]))
 
 
 def save_inputs(inputs: Inputs, out: Path) -> Path:

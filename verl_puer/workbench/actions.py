@@ -5,12 +5,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from verl_puer.errors import InputError
-from verl_puer.workbench.session import Session
+from verl_puer.workbench.session import ConflictError, Session
 from verl_puer.workbench.views import cluster_version, members_of
-
-
-class ConflictError(InputError):
-    """The tab's view is out of date."""
 
 
 class AnswerPair(BaseModel):
@@ -58,7 +54,9 @@ class Regroup(BaseModel):
         snapshot = session.snapshot
         members = members_of(snapshot, cluster)
         if version not in (None, cluster_version(members)) or snapshot.awaits_answer_on(members):
-            raise ConflictError(f"Cluster {cluster} has just been changed. Look at it again once the result is saved.")
+            raise ConflictError(
+                f"Cluster {cluster} has been changed. Look at it again once the result is saved, and any refit is done."
+            )
         return list(map(snapshot.run.inputs.dataset.key, members.tolist()))
 
 

@@ -17,8 +17,8 @@ from starlette.routing import Mount, Route
 
 from verl_puer.errors import PuerError
 from verl_puer.report.html import application
-from verl_puer.workbench.actions import ACTIONS, ConflictError
-from verl_puer.workbench.session import Session
+from verl_puer.workbench.actions import ACTIONS
+from verl_puer.workbench.session import ConflictError, Session
 from verl_puer.workbench.views import VIEWS, downloads
 
 MAX_BODY = 1_000_000
@@ -50,7 +50,7 @@ def build_app(session: Session, secret: str) -> Starlette:
         return response
 
     def page(request: Request) -> Response:
-        data = {"fields": session.snapshot.catalogue.fields}
+        data = {"fields": session.snapshot.catalogue.fields, "tables": session.snapshot.tables}
         return HTMLResponse(application("Review", SCRIPTS, connect="'self'", data=data))
 
     def view(request: Request) -> Response:
@@ -61,7 +61,7 @@ def build_app(session: Session, secret: str) -> Starlette:
         if kind.partition(";")[0] != "application/json" or not size.isdecimal() or int(size) > MAX_BODY:
             raise HTTPException(HTTPStatus.BAD_REQUEST, "Send a small JSON object.")
         asked = _named(ACTIONS, request).model_validate_json(await request.body())
-        await run_in_threadpool(session.change, asked.perform)
+        await run_in_threadpool(session.change, asked.perform, request.query_params.get("tables", ""))
         return JSONResponse(await run_in_threadpool(VIEWS["status"], session, {}))
 
     def download(request: Request) -> Response:

@@ -17,7 +17,8 @@ from verl_puer.report.overview import flagged_pairs, render_overview
 from verl_puer.store.folder import ANSWERS, RESULT
 from verl_puer.store.lines import digest
 from verl_puer.store.review import ReviewState
-from verl_puer.workbench.session import Session, Snapshot
+from verl_puer.workbench.session import Session
+from verl_puer.workbench.snapshot import Snapshot
 
 Query = dict[str, str]
 
@@ -34,6 +35,7 @@ def status(session: Session, query: Query) -> Json:
     answers = run.saved_answers()
     return {
         "version": snapshot.version,
+        "tables": snapshot.tables,
         "busy": is_busy,
         "refit": work.stage or ((0, 1, "waiting") if work.refit_is_wanted else None),
         "error": work.error,

@@ -2,6 +2,7 @@
 
 const POLL_WHEN_BUSY = 300;
 const POLL_WHEN_IDLE = 3000;
+const data = JSON.parse(byId("data").textContent);
 let state = null;
 let poll;
 
@@ -21,7 +22,7 @@ const read = (view, query = {}) => call(`view/${view}?${new URLSearchParams(quer
 async function perform(action, body) {
   say();
   try {
-    follow(await call(`do/${action}`, body));
+    follow(await call(`do/${action}?tables=${data.tables}`, body));
     return true;
   } catch (error) {
     say(error.isConflict ? error.message : `That was not done. ${error.message}`, "warning");
@@ -42,6 +43,8 @@ function statusLine() {
 
 // Shows the server's state, and the view anew if the result has changed.
 function follow(now) {
+  // After an update, the ids on the screen may name other records.
+  if (now.tables !== data.tables) return location.reload();
   const before = state;
   state = now;
   byId("status").replaceChildren(...statusLine());

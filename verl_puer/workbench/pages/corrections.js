@@ -26,7 +26,6 @@ async function regroup(cluster, done, { chosen = [], into } = {}) {
   if (here()[0] === "cluster") history.replaceState(null, "", address("cluster", { record: stays.id }));
   for (const input of document.querySelectorAll("main input")) Object.assign(input, input.type === "checkbox" ? { checked: false } : { value: "" });
   byId("message").replaceChildren(`${done} `, link("answers", {}, "Undo it under Answers."));
-  if (!state.busy) show();
 }
 
 const confirmButton = (cluster) => cluster.size > 1 && cluster.size === cluster.members.length
@@ -42,7 +41,7 @@ function clusterEditor(cluster) {
   const move = (into) => regroup(cluster, `${counted(chosen().length, "row")} moved to cluster ${into.id}.`, { chosen: chosen(), into });
   const joinButtons = (target) => [
     button("button", "Merge", async () => { const into = await target(); return into && merge(into); }),
-    cluster.size > 1 && button("button", "Move the ticked rows here", withChosen(async () => { const into = await target(); return into && move(into); })),
+    cluster.size > 1 && button("button", "Move the ticked rows to it", withChosen(async () => { const into = await target(); return into && move(into); })),
   ];
   const other = element("input", { id: "other", placeholder: "A record's id", ariaLabel: "The id of a record of another cluster" });
   const named = () => read("cluster", { record: other.value }).catch((error) => say(error.message, "warning"));

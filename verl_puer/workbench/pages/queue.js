@@ -14,6 +14,9 @@ async function question(view, query) {
     const isStill = current && (current.answer || found.pairs.some((pair) => pair.left.id === current.left.id && pair.right.id === current.right.id));
     list.pairs.splice(list.seen, Infinity, ...(isStill ? [current] : found.pairs.slice(0, 1)));
     list.progress = found;
+  } else {
+    // Its answer may have been changed in another view.
+    list.pairs[list.place] = await read("pair", namesOf(list.pairs[list.place]));
   }
   return list.pairs[list.place];
 }

@@ -61,7 +61,7 @@ views.files = async () => {
 };
 
 const app = {
-  fields: JSON.parse(byId("data").textContent).fields,
+  fields: data.fields,
   read,
   pairControls,
   clusterControls,
@@ -69,7 +69,7 @@ const app = {
   recordControls,
   finishOverview() {},
   // A view is not drawn anew under the hands of someone who is using it.
-  holdsInput: () => Object.hasOwn(lists, here()[0]) || [...document.querySelectorAll("main input")].some((input) => (input.type === "checkbox" ? input.checked : input.value)),
+  holdsInput: () => ["queue", "audit", "matches", "clusters"].includes(here()[0]) || [...document.querySelectorAll("main input")].some((input) => (input.type === "checkbox" ? input.checked : input.value)),
 };
 
 start(["Overview", "Clusters", "Matches", "Unmatched", "Queue", "Audit", "Answers", "Refit", "Files"]);
