@@ -60,8 +60,8 @@ class ReviewedRun(StoredRun):
         wanted = np.clip(
             round(MATCH_SHARE * (of_matches + of_rejected + count)) - of_matches, count - len(rejected), count
         )
-        matches = draw(matches, np.ones(len(matches)), max(wanted, 0))
-        drawn = Pairs.concat(matches, draw(rejected, rejected.probability, count - len(matches)))
+        matches = draw(matches, np.ones(len(matches)), max(wanted, 0), audited)
+        drawn = Pairs.concat(matches, draw(rejected, rejected.probability, count - len(matches), audited))
         # Mixed, so that a pair's place does not give the run's own answer away.
         return self._typed(with_ids(self.link, drawn.sample(count, seed=len(answers.standing))))
 

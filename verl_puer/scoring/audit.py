@@ -1,5 +1,7 @@
 """An audit: true answers on a random sample of pairs, which measure precision and recall."""
 
+import zlib
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax, xlogy
@@ -17,9 +19,12 @@ MOST_UNSEEN_FALSE, MOST_UNSEEN_MISSED = 0.5, 0.12
 STEP = 0.25  # the rejected pairs' log-odds are rounded to this
 
 
-def draw(pairs: AnyPairs, weights: Floats, count: int) -> AnyPairs:
+def draw(pairs: AnyPairs, weights: Floats, count: int, seed: str) -> AnyPairs:
     """Draw pairs by weight. A pair's luck is its own, so the next draw goes on from this one once it is answered."""
-    turn = -np.log((pd.util.hash_array(pairs.keys.to_numpy()) + 0.5) / 2.0**64) / weights
+    turn = (
+        -np.log((pd.util.hash_array(pairs.keys.to_numpy() + (zlib.crc32(seed.encode()) << 24)) + 0.5) / 2.0**64)
+        / weights
+    )
     return pairs[pd.Series(turn).nsmallest(count).index.to_numpy()]
 
 
