@@ -1,11 +1,13 @@
 """Accuracy with recorded grades: a large model's, and those of judges that must do no harm."""
 
+import numpy as np
 import pytest
 
 import verl_puer
 from tests.conftest import read
 from tests.judge.simulated import JUDGES, write_grades
 from verl_puer.readers.load import read_gold
+from verl_puer.report.listing import with_ids
 
 pytestmark = pytest.mark.slow
 
@@ -68,3 +70,8 @@ def test_one_table_needs_no_known_pair_and_a_rule_costs_no_budget(data, tmp_path
     assert (
         forbids(judged.context.graded).any() and len(ruled.context.graded) and not forbids(ruled.context.graded).any()
     )
+
+    few = verl_puer.dedupe(folder / "table.csv", out=tmp_path / "run", overrides=[grades, "judge.max_pairs=300"])
+    unread = few.result.scores[(abs(few.result.scores.probability - 0.5) < 0.4) & np.isnan(few.result.scores.grade)]
+    scored = few.score(with_ids(few.link, unread))
+    assert len(scored) > 20 and scored["match"].tolist() == truth[base.result.scores.isin(unread)].tolist()

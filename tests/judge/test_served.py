@@ -159,6 +159,10 @@ def test_faults_cost_only_their_own_pairs(task, server, judged):
     assert grades.grade.tolist() == [task.grade(*both) for both in shown]
     assert 200 < len(grades) < 0.9 * run.summary["judge"]["pairs_asked"] and f1(run, task) > f1(task.base, task) + 1.5
 
+    # The pairs of the requests that failed are asked about again, and no others.
+    server.reply = lambda number, answer: completion(answer)
+    assert judged().summary["judge"]["pairs_graded"] > len(grades) and len(set(server.paid)) == len(server.paid)
+
 
 @pytest.mark.parametrize(
     ("text", "reason"), [("Sure! Happy to help.", "not in the form"), (None, "did not tell sure matches")]

@@ -117,7 +117,7 @@ def _judge_said(result: Result, own: Scores) -> list[str]:
     if judge is None or (np.isnan(grade) and round(before, 3) == round(own.probability.item(), 3)):
         return []
     if np.isnan(grade):
-        return [f"The judge did not read it, but its grades of similar pairs moved it from {before:.3f}."]
+        return [f"The run has no grade of it, but the judge's grades of similar pairs moved it from {before:.3f}."]
     graded = f"The judge graded it {grade:.0f} of {TOP_GRADE}"
     return [f"{graded}, which moved it from {before:.3f}." if judge.is_trusted else f"{graded}, but is not trusted."]
 

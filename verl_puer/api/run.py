@@ -146,17 +146,15 @@ class Run(ReviewedRun):
         ungraded = scores[np.isnan(scores.grade)]
         if result.model.judge:
             scores = self.scorer.ask_judge(scores, ~scores.isin(task.labels), task.rules, self.context, records)
-        matches = result.matches
-        if not link.within_one_table:
-            new = scores[scores.isin(unseen) | (scores.isin(ungraded) & ~np.isnan(scores.grade))]
-            matches, allowed = matches.without(new), new[~task.rules.forbids(new)]
-            matches = Matches.concat(
-                matches, allowed[result.model.decision.accept(link, allowed, matches)].as_matches()
-            )
+        is_judged = scores.isin(ungraded) & ~np.isnan(scores.grade)
+        # Within one table, a pair that the Judge has not just read matches if its rows are one cluster.
+        new = scores[is_judged | (scores.isin(unseen) & (not link.within_one_table))]
+        held, allowed = result.matches.without(new), new[~task.rules.forbids(new)]
+        matches = Matches.concat(held, allowed[result.model.decision.accept(link, allowed, held)].as_matches())
         known = Matches.union(matches, scores.as_matches())
         # What is left over is a row with itself.
         probability = np.nan_to_num(asked.look_up(known, overruled(known, task.labels)), nan=1)
-        match = replace(result, matches=matches).are_matches(link, asked)
+        match = np.where(asked.isin(new), asked.isin(matches), result.are_matches(link, asked))
         return self._typed(with_ids(link, listed, probability=probability.round(DECIMALS), match=match.astype(int)))
 
     @overload

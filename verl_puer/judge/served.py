@@ -62,8 +62,9 @@ class ServedGrader:
         examples = zip(shown.tuples(), shown.is_match.tolist(), strict=True)
         self._system = system_message(config.instruction, [(*task.link.records(*pair), is_) for pair, is_ in examples])
         # The examples and the address are left out, so that a change to them costs nothing.
-        self.settings = digest(config.model, config.instruction, config.extra_body)
-        self._log, self._lock = GradeLog(root, self.settings), threading.Lock()
+        self._log = GradeLog(root, digest(config.model, config.instruction, config.extra_body))
+        # A fit in which requests failed is not taken as finished, so the same command asks for the rest.
+        self.settings, self._lock = (self._log.judge, self._log.gaps), threading.Lock()
         self._failures: list[StageError] = []  # since the last reply
 
     def can_grade(self, pairs: Pairs, records: Records) -> Flags:
@@ -91,7 +92,13 @@ class ServedGrader:
             if len(failures) == len(requests) and not self.usage:
                 raise failures[-1]
             if failures:
-                logger.warning("%d of %d requests to the judge failed. %s", len(failures), len(requests), failures[-1])
+                self._log.note_failures(len(failures))
+                logger.warning(
+                    "%d of %d requests to the judge failed. The same command asks them again. %s",
+                    len(failures),
+                    len(requests),
+                    failures[-1],
+                )
         return np.array([self._log.grades.get(pair, np.nan) for pair in digests])
 
     @cached_property

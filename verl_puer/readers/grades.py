@@ -27,7 +27,7 @@ def read_recorded_grades(source: Source, inputs: Inputs, config: TablesConfig) -
         place = sheet.place(listed.first_pair + int(unclear[0]))
         raise InputError(
             f"{sheet.name}, {place}: {cells.iloc[unclear[0]]!r} is no grade. "
-            "Write a number from 0 (surely different) to 9 (surely the same)."
+            "Write a number from 0 (surely different) to 9 (surely the same), or leave it blank."
         )
     if set(grades.dropna()) == {0, 1}:
         raise InputError(f"{sheet.name} holds only 0 and 1, as labels do. As a grade, write 9 for a match.")

@@ -4,9 +4,11 @@ from typing import Any
 
 MAX_NAMED = 10
 DISTRUST = {
-    "untested": "too few sure matches and non-matches could be put to it to test it",
-    "unreadable": "most of its answers were missing, cut off or not in the form that was asked for",
-    "inaccurate": "it did not tell sure matches from sure non-matches that look as alike. Try a stronger model",
+    "untested": "too few sure matches and non-matches could be put to it to test it. Give some known pairs, "
+    "or raise judge.max_pairs",
+    "unreadable": "most of its answers were missing, cut off or not in the form that was asked for. To ask the same "
+    "model again, use another --out",
+    "inaccurate": "it did not tell sure matches from sure non-matches that look like them. Try a stronger model",
     "inconsistent": "its grades of the doubtful pairs could not be told from guesses. Try a stronger model",
 }
 

@@ -1,6 +1,6 @@
 """What a Judge's grades are worth, by its answers on pairs whose truth is known or sure."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -52,6 +52,11 @@ class JudgeCalibration:
     def can_be_measured(is_match: Flags) -> bool:
         """Tell whether a faultless Judge would pass on pairs with these labels."""
         return _is_significant(np.diag([is_match.sum(), (~is_match).sum()]))
+
+    def limited_to(self, distance: float) -> Self:
+        """Let no grade outweigh a first pass that is this sure, in log-odds."""
+        most = FIRST_PASS_WEIGHT * distance
+        return replace(self, log_odds=np.clip(self.log_odds, -most, most).tolist())
 
     def probability(self, first_pass: Floats, grades: Floats) -> Floats:
         """Return each pair's probability once its grade is counted. Without one, it stays as it is."""

@@ -45,9 +45,10 @@ class Judge:
     calibration: JudgeCalibration
     cutoff: float  # the first pass's
     reach: float  # how far from the cut-off it reads, in log-odds
-    pairs_in_scope: int  # how many it was asked about in fitting
+    pairs_in_scope: int = 0  # how many it was asked about in fitting
     corrector: Path | None = None  # what its grades have taught
     trained: CoTrained | None = None  # its own models, in a cascade
+    teaches: bool = True  # false if too few pairs could test it for its grades to be learned from
 
     @property
     def is_trusted(self) -> bool:

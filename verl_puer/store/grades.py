@@ -15,10 +15,18 @@ class GradeLog:
     def __init__(self, root: Path, judge: str) -> None:
         self.path, self.judge = root / JUDGE_LOG, judge
         self.grades: dict[str, float] = {}
+        self.gaps = 0  # how often requests have failed, and left pairs to ask about again
         for line in self.path.read_bytes().splitlines() if self.path.exists() else []:
             with suppress(ValueError, LookupError, TypeError):
-                if (entry := json.loads(line))["judge"] == judge:
+                if (entry := json.loads(line))["judge"] != judge:
+                    continue
+                if "failed" in entry:
+                    self.gaps += 1
+                else:
                     self.grades[entry["pair"]] = math.nan if entry["grade"] is None else float(entry["grade"])
+
+    def note_failures(self, count: int) -> None:
+        append_lines(self.path, [{"judge": self.judge, "failed": count}])
 
     def add(self, pairs: list[str], grades: list[int] | None) -> None:
         by_pair: dict[str, int | None] = dict(zip(pairs, grades, strict=True)) if grades else dict.fromkeys(pairs)

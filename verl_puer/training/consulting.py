@@ -17,13 +17,13 @@ from verl_puer.scoring.context import Context, WholeTables
 from verl_puer.scoring.grades import JudgeCalibration
 from verl_puer.scoring.judging import DOUBTFUL, MAX_REACH, Grader, can_change
 from verl_puer.scoring.model import Judge, Result, Verdict
-from verl_puer.training.trust import SURE, choose_probes, consistency
+from verl_puer.training.trust import MIN_PROBES, SURE, agreement, choose_probes, consistency
 
 # The first sample has this many pairs at each whole log-odds.
 SAMPLE_PER_LEVEL = 1
 # The trial reads pairs up to this far from the cut-off, until the log-odds of `consistency` are decisive.
 TRIAL_DISTANCE, TRIAL_BATCH, MAX_TRIAL, DECISIVE = 3.0, 60, 360, 5.0
-# If they never are, they must reach this. A few pairs can show little, and then the Judge has the benefit of the doubt.
+# If they never are, they must reach the first of these, or with few pairs the second.
 NEEDED, NEEDED_OF_FEW, FEW = 1.0, -3.0, 40
 # Later batches are a quarter of what has been read. Reading ends when so small a share of one changes its answer.
 MIN_BATCH, BATCH_SHARE, MIN_CHANGED = 50, 0.25, 0.005
@@ -62,43 +62,65 @@ class Consultation:
 
     def judge(self, probes: Labels) -> Judge:
         """Test the Judge and, if it passes, spend the rest of the budget."""
-        self._ask(np.r_[np.flatnonzero(self.pairs.isin(probes)), self._sample(probes)])
-        grades = probes.look_up(self.pairs, self.pairs.grade)
-        calibration = JudgeCalibration.fit(grades, probes.is_match)
-        verdict = self._verdict(probes, grades, calibration)
-        if verdict != Verdict.TRUSTED:
-            return Judge(verdict, JudgeCalibration(), self.cutoff, 0, int(self.is_asked.sum()))
-        reach = self._spend(calibration)
-        return Judge(verdict, calibration, self.cutoff, reach, int(self.is_asked.sum()))
+        judge = self._test(probes)
+        if judge.is_trusted and judge.teaches:
+            judge = replace(judge, reach=self._spend(judge.calibration))
+        if judge.is_trusted and self._disputes_sure_pairs():
+            judge = self._stopped(Verdict.INACCURATE)
+        return replace(judge, pairs_in_scope=int(self.is_asked.sum()))
 
     def graded(self, scores: Scores) -> Scores:
         return replace(scores, grade=scores.look_up(self.pairs, self.pairs.grade))
 
-    def _verdict(self, probes: Labels, grades: Floats, calibration: JudgeCalibration) -> Verdict:
+    def _test(self, probes: Labels) -> Judge:
         if not JudgeCalibration.can_be_measured(probes.is_match):
-            return Verdict.UNTESTED
+            return self._stopped(Verdict.UNTESTED)
+        self._ask(np.r_[np.flatnonzero(self.pairs.isin(probes)), self._sample(probes)])
+        grades = probes.look_up(self.pairs, self.pairs.grade)
+        calibration = JudgeCalibration.fit(grades, probes.is_match)
         if np.isnan(grades).mean() > 0.5:
-            return Verdict.UNREADABLE
+            return self._stopped(Verdict.UNREADABLE)
         if not calibration.trust:
-            return Verdict.INACCURATE
-        return Verdict.TRUSTED if self._passes_trial() else Verdict.INCONSISTENT
+            return self._stopped(Verdict.INACCURATE)
+        graded, log_odds = self._trial()
+        if log_odds >= (NEEDED if len(graded) >= FEW else DECISIVE):
+            return Judge(Verdict.TRUSTED, calibration, self.cutoff, MAX_REACH)
+        # A few pairs can show little. Unless they speak against the Judge, it may decide the doubtful ones.
+        if len(graded) < FEW and log_odds >= NEEDED_OF_FEW and agreement(graded) >= 0:
+            return Judge(Verdict.TRUSTED, calibration.limited_to(DOUBTFUL), self.cutoff, DOUBTFUL, teaches=False)
+        return self._stopped(Verdict.INCONSISTENT)
 
-    def _passes_trial(self) -> bool:
-        """Read the pairs nearest to the cut-off until it is clear whether the grades are guesses: Wald's test."""
+    def _stopped(self, verdict: Verdict) -> Judge:
+        return Judge(verdict, JudgeCalibration(), self.cutoff, reach=0)
+
+    def _trial(self) -> tuple[Contested, float]:
+        """Read the pairs nearest to the cut-off until it is clear whether the grades are guesses: Wald's test.
+
+        Return those pairs, and the log-odds that they are not.
+        """
         is_doubtful = (self._distance < TRIAL_DISTANCE) & ~self.pairs.isin(self.task.labels)
         while True:
             asked = self._ask(self._most_doubtful(self._distance, is_doubtful, TRIAL_BATCH))
             places = np.flatnonzero(is_doubtful & ~np.isnan(self.pairs.grade))
             graded = self.pairs[places[np.argsort(self._distance[places], kind="stable")[:MAX_TRIAL]]]
             if not len(graded):
-                return True
+                return graded, 0
             log_odds = consistency(graded, self.corrector.resemblance(self.task.store, self._pool, graded))
             if abs(log_odds) >= DECISIVE or not len(asked) or len(graded) == MAX_TRIAL:
-                return log_odds >= (NEEDED if len(graded) >= FEW else NEEDED_OF_FEW)
+                return graded, log_odds
+
+    def _disputes_sure_pairs(self) -> bool:
+        """The first pass is sometimes wrong while it is sure, but not on half of the sure pairs that are read."""
+        sure = self.pairs[(self._distance >= SURE) & ~np.isnan(self.pairs.grade)].without(self.task.labels)
+        is_match = sure.probability >= self.cutoff
+        return (
+            min(is_match.sum(), (~is_match).sum()) >= MIN_PROBES
+            and not JudgeCalibration.fit(sure.grade, is_match).trust
+        )
 
     def _spend(self, calibration: JudgeCalibration) -> float:
         """Read batches, learning from the grades before each. Return how far from the cut-off reading pays."""
-        while self._remaining:
+        while self._remaining and not self._disputes_sure_pairs():
             probability = self._mended(calibration)
             distance = distance_from(self.cutoff, probability)
             is_wanted = (distance < MAX_REACH) & calibration.can_cross(probability, self.cutoff) & ~self._is_settled()

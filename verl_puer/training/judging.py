@@ -41,15 +41,15 @@ def heed_grades(graded: Result, task: Task, roles: Roles, config: Config, stages
     model, judge, context = graded.model, graded.model.judge, Context.in_fitting(task.link)
     assert judge is not None
     taught = lessons(graded.scores, judge.calibration)
-    has_lessons = judge.is_trusted and len(taught) > 0
+    has_lessons = judge.is_trusted and judge.teaches and len(taught) > 0
 
     def learn(out: Path) -> Path:
         return roles.corrector.fit(task.store, context.contested(graded.scores), taught, out) if has_lessons else out
 
     corrector = stages.fit(f"{prefix}judge-corrector", roles.corrector, learn)
-    if not has_lessons:
+    if not judge.is_trusted:
         return graded
-    model = replace(model, judge=replace(judge, corrector=corrector))
+    model = replace(model, judge=replace(judge, corrector=corrector if has_lessons else None))
     scores = Scorer(model, roles).judged(graded.scores, context, WholeTables(task.store, [task.store]))
     cutoff = chosen_cutoff(scores, task.labels, config.decision, model.decision.cutoff)
     model = replace(model, decision=replace(model.decision, cutoff=cutoff))

@@ -7,9 +7,10 @@ what the first pass says of them. That stops one that guesses there, or only ech
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import logit, logsumexp
+from scipy.special import expit, logit, logsumexp
 
 from verl_puer.data.pairs import TOP_GRADE, Flags, Floats, Labels, Origin, Pairs, Scores, places_by_merit
+from verl_puer.scoring.grades import FIRST_PASS_WEIGHT
 from verl_puer.scoring.judging import DOUBTFUL
 
 PROBE_SHARE, MIN_PROBES, MAX_PROBES = 0.02, 20, 40  # of the budget, for matches and again for non-matches
@@ -71,6 +72,12 @@ def consistency(graded: Scores, resemblance: Floats) -> float:
         return float(logsumexp([_log_likelihood(grades, one) for one in covariances], b=1 / len(covariances)))
 
     return evidence(*SIMILARITY_VARIANCES) - evidence(0)
+
+
+def agreement(graded: Scores) -> float:
+    """Return the log-odds that these grades fall as the first pass expects the truth to, and not as coins do."""
+    chance, yes = expit(FIRST_PASS_WEIGHT * logit(graded.probability)), graded.grade / TOP_GRADE
+    return float(np.log(2 * (yes * chance + (1 - yes) * (1 - chance))).sum())
 
 
 def _log_likelihood(values: Floats, covariance: Floats) -> float:
