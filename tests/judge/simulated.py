@@ -12,6 +12,7 @@ JUDGES = {
     "random": lambda truth, scores, odds, luck: (10 * luck).astype(int),
     "easy pairs only": lambda truth, scores, odds, luck: 9 * np.where(abs(odds) < 3, luck < 0.5, truth),
     "yes when unsure": lambda truth, scores, odds, luck: 9 * ((abs(odds) < 3) | truth),
+    "no when unsure": lambda truth, scores, odds, luck: 9 * ((abs(odds) >= 3) & truth),
     "echo": lambda truth, scores, odds, luck: 9 * (luck < scores.probability),
     "by looks": lambda truth, scores, odds, luck: 9 * (scores.similarity > np.median(scores.similarity[abs(odds) < 2])),
 }

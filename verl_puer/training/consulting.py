@@ -25,6 +25,7 @@ SAMPLE_PER_LEVEL = 1
 TRIAL_DISTANCE, TRIAL_BATCH, MAX_TRIAL, DECISIVE = 3.0, 60, 360, 5.0
 # If they never are, they must reach the first of these, or with few pairs the second.
 NEEDED, NEEDED_OF_FEW, FEW = 1.0, -3.0, 40
+ALIKE = 2  # grades
 # Later batches are a quarter of what has been read. Reading ends when so small a share of one changes its answer.
 MIN_BATCH, BATCH_SHARE, MIN_CHANGED = 50, 0.25, 0.005
 POOL_PER_PAIR = 10  # only so many candidates for each pair of the budget are weighed between batches
@@ -85,8 +86,10 @@ class Consultation:
         graded, log_odds = self._trial()
         if log_odds >= (NEEDED if len(graded) >= FEW else DECISIVE):
             return Judge(Verdict.TRUSTED, calibration, self.cutoff, MAX_REACH)
-        # A few pairs can show little. Unless they speak against the Judge, it may decide the doubtful ones.
-        if len(graded) < FEW and log_odds >= NEEDED_OF_FEW and agreement(graded) >= 0:
+        # A few pairs can show little, and so can grades that are all alike. Those count only if the first pass
+        # expected as much, and then only for the doubtful pairs.
+        few_pass = len(graded) < FEW and log_odds >= NEEDED_OF_FEW and agreement(graded) >= 0
+        if few_pass or (len(graded) and np.ptp(graded.grade) < ALIKE and agreement(graded) >= DECISIVE):
             return Judge(Verdict.TRUSTED, calibration.limited_to(DOUBTFUL), self.cutoff, DOUBTFUL, teaches=False)
         return self._stopped(Verdict.INCONSISTENT)
 
