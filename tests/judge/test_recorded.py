@@ -75,3 +75,9 @@ def test_one_table_needs_no_known_pair_and_a_rule_costs_no_budget(data, tmp_path
     unread = few.result.scores[(abs(few.result.scores.probability - 0.5) < 0.4) & np.isnan(few.result.scores.grade)]
     scored = few.score(with_ids(few.link, unread))
     assert len(scored) > 20 and scored["match"].tolist() == truth[base.result.scores.isin(unread)].tolist()
+
+
+def test_a_judge_that_is_right_may_overrule_many_sure_pairs(amazon, tmp_path, data):
+    run, base, truth = amazon
+    judged = run(f"judge.grades={write_grades('right', base, truth, tmp_path / 'grades.csv')}")
+    assert judged.evaluate(gold=data / "amazon-google/matches.csv").f1 > 0.88

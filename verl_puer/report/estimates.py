@@ -45,8 +45,8 @@ def recall_of(task: Task, result: Result, found_unaided: int, audited: Labels, p
     if len(audited := audited[audited.isin(scores)]):
         predicted = len(result.matches.without(task.labels))
         found = len(result.matches) - (1 - precision) * predicted
-        # The known pairs were trained on, which flatters them, so one fewer counts as found.
-        of_known = (max(found_unaided - 1, 0), len(known) - found_unaided + 1) if are_typical else (0, 0)
+        # The known pairs were trained on, which flatters them, so each counts as half an answer.
+        of_known = (found_unaided / 2, (len(known) - found_unaided) / 2) if are_typical else (0, 0)
         sampled = audited.look_up(scores, scores.probability)
         interval, basis = audited_recall(found, rejected, sampled, audited.is_match, of_known), "audit"
     elif are_typical:

@@ -38,7 +38,7 @@ def audited_precision(accepted: Floats, are_right: Flags) -> Interval:
 
 
 def audited_recall(
-    found: float, rejected: Floats, sampled: Floats, are_missed: Flags, known: tuple[int, int]
+    found: float, rejected: Floats, sampled: Floats, are_missed: Flags, known: tuple[float, float]
 ) -> Interval:
     """Estimate recall, given the answers on rejected pairs that were drawn by their probabilities, which are `sampled`.
 

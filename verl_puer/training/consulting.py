@@ -26,6 +26,7 @@ TRIAL_DISTANCE, TRIAL_BATCH, MAX_TRIAL, DECISIVE = 3.0, 60, 360, 5.0
 # If they never are, they must reach the first of these, or with few pairs the second.
 NEEDED, NEEDED_OF_FEW, FEW = 1.0, -3.0, 40
 ALIKE = 2  # grades
+MIN_LABELS = 5
 # Later batches are a quarter of what has been read. Reading ends when so small a share of one changes its answer.
 MIN_BATCH, BATCH_SHARE, MIN_CHANGED = 50, 0.25, 0.005
 POOL_PER_PAIR = 10  # only so many candidates for each pair of the budget are weighed between batches
@@ -113,13 +114,14 @@ class Consultation:
                 return graded, log_odds
 
     def _disputes_sure_pairs(self) -> bool:
-        """The first pass is sometimes wrong while it is sure, but not on half of the sure pairs that are read."""
-        sure = self.pairs[(self._distance >= SURE) & ~np.isnan(self.pairs.grade)].without(self.task.labels)
+        """The first pass can be wrong while it is sure. But to overrule it on most pairs takes true labels."""
+        graded = self.pairs[~np.isnan(self.pairs.grade)]
+        if graded.isin(self.task.labels).sum() >= MIN_LABELS:
+            return False
+        sure = graded[distance_from(self.cutoff, graded.probability) >= SURE].without(self.task.labels)
         is_match = sure.probability >= self.cutoff
-        return (
-            min(is_match.sum(), (~is_match).sum()) >= MIN_PROBES
-            and not JudgeCalibration.fit(sure.grade, is_match).trust
-        )
+        has_enough = min(is_match.sum(), (~is_match).sum()) >= MIN_PROBES
+        return bool(has_enough) and not JudgeCalibration.fit(sure.grade, is_match).trust
 
     def _spend(self, calibration: JudgeCalibration) -> float:
         """Read batches, learning from the grades before each. Return how far from the cut-off reading pays."""
