@@ -9,7 +9,6 @@ from tests.synthetic import make
 from verl_puer.data.pairs import Pairs
 from verl_puer.errors import InputError
 from verl_puer.report import workbook
-from verl_puer.report.records import cards
 
 
 def sheets(path):
@@ -40,9 +39,9 @@ def test_the_workbook_has_both_records_and_every_cell_is_text(hostile_run):
     assert len(book["Unmatched left"]) == 1 + len(read(hostile_run.folder / "unmatched_left.csv"))
 
 
-def test_a_card_for_an_unknown_id_is_an_error_and_no_other_row(example_run):
-    with pytest.raises(InputError, match="'nobody' is not in"):
-        cards(example_run.link, [{"left_id": "nobody", "right_id": example_run.link.right.ids[0]}])
+def test_an_unknown_id_is_an_error_and_no_other_row(example_run):
+    with pytest.raises(InputError, match="'nobody' is not the id"):
+        example_run.ids_of_pair("nobody", example_run.link.right.ids[0])
 
 
 def test_a_sheet_that_is_cut_short_says_so(tmp_path, monkeypatch):

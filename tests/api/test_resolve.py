@@ -9,10 +9,10 @@ import pytest
 import verl_puer
 from tests.conftest import ROOT, read
 from tests.synthetic import duplicates
-from verl_puer.api.review import Review
 from verl_puer.config.load import load_config
 from verl_puer.errors import ConfigError, InputError
 from verl_puer.readers.stacking import by_name, load_stacked
+from verl_puer.report.wording import key_in
 
 FOLDER = ROOT / "examples/customers"
 TABLES = [FOLDER / f"{name}.csv" for name in ("crm", "shop", "events")]
@@ -84,9 +84,9 @@ def test_a_review_and_a_rerun_with_the_tables_in_another_order_keep_the_ids(run,
     settings = ["--out", tmp_path, *QUICK, "tables.duplicate_free=events"]
     printed = puer("resolve", *TABLES, *settings).out
     assert printed.startswith(f"{len(run.clusters)} rows are") and "duplicate-free, as set" in printed
-    review = Review(verl_puer.load(tmp_path))
-    before, pair = review.run.clusters, review.state()["pairs"][0]
-    review.answer(pair["left_id"], pair["right_id"], "no")
+    reviewed = verl_puer.load(tmp_path)
+    before, pair = reviewed.clusters, reviewed.questions(1).iloc[0]
+    reviewed.answer(*(key_in(pair, side) for side in ("left", "right")), "no")
     assert puer("resolve", *TABLES[::-1], *settings).status == 0
     after = verl_puer.load(tmp_path)
     both = before.merge(after.clusters, on=["table", "id"])

@@ -73,7 +73,7 @@ def test_the_command_links_two_tables_with_no_known_pairs_and_a_review_refits(pu
     assert done.status == 0 and "by the probabilities alone" in done.out
     run = verl_puer.load(tmp_path)
     assert run.evaluate(gold=EXAMPLE.gold).f1 > 0.95
-    assert 'id="blocking"' not in (tmp_path / "report.html").read_text()
+    assert "Blocking recall" not in (tmp_path / "report.html").read_text()
     wrong = tuple(run.matches.iloc[0, :2])
     run.answer(*wrong, "no")
     assert wrong not in pairs(run.refit().matches)

@@ -34,13 +34,23 @@ def reviewed(out):
 def cascade(out):
     task = make("companies", 300)
     run = match(out, task.left, task.right, task.known, [*SETTINGS, "cascade.enabled=true"])
-    assert (run.result.scores.before_judge != run.result.scores.probability).sum() > 10
+    assert len(run.context.graded) > 10
     return run
 
 
-@pytest.mark.parametrize("fitted", [link, dedupe, reviewed, cascade])
-def test_rescoring_equals_fitting(tmp_path, fitted):
-    run = fitted(tmp_path)
+def judged(out, data):
+    folder = data / "abt-buy"
+    files = (folder / f"{name}.csv" for name in ("tableA", "tableB", "known-0"))
+    run = match(out, *files, [f"judge.grades={folder / 'model-labelled.csv'}", "judge.max_pairs=150"])
+    assert run.summary["judge"]["changed_by_grade"] > 10 and run.summary["judge"]["changed_by_learning"]
+    return run
+
+
+@pytest.mark.parametrize(
+    "fitted", [link, dedupe, *(pytest.param(own, marks=pytest.mark.slow) for own in (reviewed, cascade, judged))]
+)
+def test_rescoring_equals_fitting(tmp_path, request, fitted):
+    run = judged(tmp_path, request.getfixturevalue("data")) if fitted is judged else fitted(tmp_path)
     stored, records = run.result.scores, RowsInUse(run.inputs.task.store)
     # In fitting, the Judge leaves labelled pairs alone, since their labels decide.
     asked = stored.without(run.inputs.task.labels)
@@ -50,7 +60,7 @@ def test_rescoring_equals_fitting(tmp_path, fitted):
     assert again.probability == pytest.approx(asked.probability, abs=1e-9)
 
     # One pair alone, which the run has never stored and the Blocker has not proposed.
-    for at in np.argsort(np.abs(asked.probability - 0.5))[:5]:
+    for at in np.argsort(np.abs(asked.before_judge - 0.5))[:5]:
         pair = asked[at : at + 1]
         alone = run.scorer.score_unblocked(pair, context := Context(run.link, stored.without(pair)), records)
         alone = run.scorer.ask_judge(alone, ~np.isnan(pair.grade), Rules(), context, records)

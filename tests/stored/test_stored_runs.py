@@ -17,7 +17,11 @@ from verl_puer.store.folder import ALGORITHM, claim
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*/*.tar.xz"))
 
 
-@pytest.fixture(params=ARCHIVES, ids=lambda archive: f"{archive.parent.name}-{archive.name.partition('.')[0]}")
+# The quick tests open the released format, and CI opens them all.
+PARAMS = [pytest.param(archive, marks=[pytest.mark.slow] * (archive.parent.name != "format-1")) for archive in ARCHIVES]
+
+
+@pytest.fixture(params=PARAMS, ids=lambda archive: f"{archive.parent.name}-{archive.name.partition('.')[0]}")
 def folder(request, tmp_path):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")

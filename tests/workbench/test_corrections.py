@@ -34,6 +34,7 @@ def test_the_latest_grouping_of_some_records_is_what_their_labels_say(is_one_tab
         assert len(set(entity[group])) == (1 if link.dataset.can_pair(min(group), max(group)) else len(group))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("truth", [0.6, 0.9, 0.98])
 def test_an_audits_intervals_hold_the_truth_even_where_the_probabilities_are_wrong(truth):
     rng, accepted, rejected = np.random.default_rng(0), np.full(1000, 0.95), np.repeat([0.3, 0.01], [200, 4000])

@@ -9,7 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from verl_puer.data.pairs import Contested, Flags, Floats, Labels, Pairs, Rows, Scores, SoftLabels, places_by_merit
+from verl_puer.data.pairs import (
+    Contested,
+    Flags,
+    Floats,
+    Labels,
+    Pairs,
+    Rows,
+    Scores,
+    SoftLabels,
+    places_by_merit,
+)
 from verl_puer.inputs import Task
 from verl_puer.roles import Corrector
 from verl_puer.scoring.calibration import distance_from
@@ -17,7 +27,7 @@ from verl_puer.scoring.context import Context, WholeTables
 from verl_puer.scoring.grades import JudgeCalibration
 from verl_puer.scoring.judging import DOUBTFUL, MAX_REACH, Grader, can_change
 from verl_puer.scoring.model import Judge, Result, Verdict
-from verl_puer.training.trust import MIN_PROBES, SURE, agreement, choose_probes, consistency
+from verl_puer.training.trust import SURE, agreement, choose_probes, consistency
 
 # The first sample has this many pairs at each whole log-odds.
 SAMPLE_PER_LEVEL = 1
@@ -26,7 +36,6 @@ TRIAL_DISTANCE, TRIAL_BATCH, MAX_TRIAL, DECISIVE = 3.0, 60, 360, 5.0
 # If they never are, they must reach the first of these, or with few pairs the second.
 NEEDED, NEEDED_OF_FEW, FEW = 1.0, -3.0, 40
 ALIKE = 2  # grades
-MIN_LABELS = 5
 # Later batches are a quarter of what has been read. Reading ends when so small a share of one changes its answer.
 MIN_BATCH, BATCH_SHARE, MIN_CHANGED = 50, 0.25, 0.005
 POOL_PER_PAIR = 10  # only so many candidates for each pair of the budget are weighed between batches
@@ -67,8 +76,6 @@ class Consultation:
         judge = self._test(probes)
         if judge.is_trusted and judge.teaches:
             judge = replace(judge, reach=self._spend(judge.calibration))
-        if judge.is_trusted and self._disputes_sure_pairs():
-            judge = self._stopped(Verdict.INACCURATE)
         return replace(judge, pairs_in_scope=int(self.is_asked.sum()))
 
     def graded(self, scores: Scores) -> Scores:
@@ -113,19 +120,9 @@ class Consultation:
             if abs(log_odds) >= DECISIVE or not len(asked) or len(graded) == MAX_TRIAL:
                 return graded, log_odds
 
-    def _disputes_sure_pairs(self) -> bool:
-        """The first pass can be wrong while it is sure. But to overrule it on most pairs takes true labels."""
-        graded = self.pairs[~np.isnan(self.pairs.grade)]
-        if graded.isin(self.task.labels).sum() >= MIN_LABELS:
-            return False
-        sure = graded[distance_from(self.cutoff, graded.probability) >= SURE].without(self.task.labels)
-        is_match = sure.probability >= self.cutoff
-        has_enough = min(is_match.sum(), (~is_match).sum()) >= MIN_PROBES
-        return bool(has_enough) and not JudgeCalibration.fit(sure.grade, is_match).trust
-
     def _spend(self, calibration: JudgeCalibration) -> float:
         """Read batches, learning from the grades before each. Return how far from the cut-off reading pays."""
-        while self._remaining and not self._disputes_sure_pairs():
+        while self._remaining:
             probability = self._mended(calibration)
             distance = distance_from(self.cutoff, probability)
             is_wanted = (distance < MAX_REACH) & calibration.can_cross(probability, self.cutoff) & ~self._is_settled()
