@@ -43,7 +43,7 @@ def served(tmp_path_factory):
     """A run whose Matcher is a served model, and the keys that its server has been sent."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, pytest.MonkeyPatch.context() as patch:
         server.keys = []
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         patch.setenv("OUR_KEY", "secret")
         settings = (
             "roles=llm llm.model=builtin:tiny-qwen2 llm.device=cpu llm.enrichment.enabled=false workflow.rounds=1 "

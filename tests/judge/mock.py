@@ -50,7 +50,7 @@ def serving(grade):
         server.requests, server.paid, server.keys = [], [], set()
         server.lock, server.closing = threading.Lock(), threading.Event()
         server.settings = [f"judge.url=http://127.0.0.1:{server.server_port}/v1", "judge.model=mock"]
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.closing.set()
         server.shutdown()

@@ -77,6 +77,7 @@ def test_a_good_judge_raises_f1_and_narrows_the_estimates_and_is_told_only_what_
     assert "will be sent up to" in caplog.text
 
     sent, system = json.dumps(server.requests), server.requests[0]["messages"][0]["content"]
+    assert "private 1" not in (run.folder / "report.html").read_text("utf-8") and len(run.search("private 1"))
     assert "private" not in sent and '"id' not in sent
     assert "Colours: #1 reason to differ" in system and system.count("The same:\n") == 3
     assert max(len(records_in(body)[1]) for body in server.requests) > 1

@@ -121,8 +121,9 @@ def test_an_audit_corrects_an_estimate_that_is_too_high_with_no_known_pairs(data
     folder = data / "amazon-google"
     run = verl_puer.match(folder / "tableA.csv", folder / "tableB.csv", out=tmp_path / "run")
     gold, truth, before = pairs(read(folder / "matches.csv")), run.evaluate(gold=folder / "matches.csv"), run.summary
-    drawn = run.audit()
-    assert len(pairs(drawn) & pairs(run.matches)) == 30 and len(drawn) == 50
+    # Four rounds, since the luck of one can be worth ten points.
+    drawn = run.audit(200)
+    assert len(pairs(drawn) & pairs(run.matches)) == 120 and len(drawn) == 200
     for pair in drawn.itertuples(index=False):
         run.answer(*pair, "yes" if tuple(pair) in gold else "no", audit=True)
     run = run.obey_answers()

@@ -52,15 +52,13 @@ class ReviewedRun(StoredRun):
         answers, result, scores = self.saved_answers(), self.result, self.result.scores
         closed = Pairs.concat(self.inputs.task.given, answers.labels, answers.skipped)
         matches = Pairs(*result.matches.ends).without(closed)
-        rejected = scores.as_matches()[~result.are_matches(self.link, scores) & (scores.probability > 0)].without(
-            closed
-        )
+        is_rejected = ~result.are_matches(self.link, scores) & (scores.probability > 0)
+        rejected = scores.as_matches()[is_rejected].without(closed)
+        # The answers so far count towards each kind's share.
         audited = ReviewState.in_summary(self.summary).result
         of_matches, of_rejected = (len(answers.audited(audited, kind)) for kind in (True, False))
-        wanted = np.clip(
-            round(MATCH_SHARE * (of_matches + of_rejected + count)) - of_matches, count - len(rejected), count
-        )
-        matches = draw(matches, np.ones(len(matches)), max(wanted, 0), audited)
+        due = round(MATCH_SHARE * (of_matches + of_rejected + count)) - of_matches
+        matches = draw(matches, np.ones(len(matches)), min(max(due, count - len(rejected), 0), count), audited)
         drawn = Pairs.concat(matches, draw(rejected, rejected.probability, count - len(matches), audited))
         # Mixed, so that a pair's place does not give the run's own answer away.
         return self._typed(with_ids(self.link, drawn.sample(count, seed=len(answers.standing))))

@@ -1,5 +1,6 @@
 """Requests to an OpenAI-compatible server: OpenAI's own, vLLM, llama.cpp or Ollama."""
 
+import json
 import re
 import threading
 from collections import Counter
@@ -77,7 +78,9 @@ class ChatClient:
             fields = _accepted(NO_REASONING | wishes, refusals)
             body = {"model": model, "messages": chat} | fields | self.config.extra_body
             try:
-                reply = self._read(self._post({name: value for name, value in body.items() if value is not None}))
+                reply = self._read(
+                    json.loads(self._post({name: value for name, value in body.items() if value is not None}))
+                )
             except openai.APIStatusError as error:
                 said, own = error.response.text, fields.keys() - self.config.extra_body.keys()
                 # OpenAI refuses logprobs with status 403.
@@ -131,21 +134,21 @@ class ChatClient:
             raise errors[0]
         return [results[place] for place in range(len(items))]
 
-    def _post(self, body: dict[str, Any]) -> Any:
+    def _post(self, body: dict[str, Any]) -> str:
         try:
-            return self._client.post("/chat/completions", body=body, cast_to=object)
+            return self._client.post("/chat/completions", body=body, cast_to=str)
         except openai.RateLimitError as error:
             if error.code == "insufficient_quota" or not self.config.retries:
                 raise
             patient = self._client.with_options(max_retries=RATE_LIMIT_PATIENCE * self.config.retries)
-            return patient.post("/chat/completions", body=body, cast_to=object)
+            return patient.post("/chat/completions", body=body, cast_to=str)
 
     def _read(self, reply: Any) -> Reply:
         try:
             choice, usage = reply["choices"][0], reply.get("usage") or {}
             tokens = (choice.get("logprobs") or {}).get("content") or [{}]
             return Reply(
-                _REASONING.sub("", choice["message"].get("content") or "").strip(),
+                _REASONING.sub("", (choice.get("message") or {}).get("content") or "").strip(),
                 choice.get("finish_reason") == "length",
                 tokens[0].get("top_logprobs") or [],
                 int(usage.get("prompt_tokens") or 0),

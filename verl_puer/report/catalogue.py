@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from verl_puer.data.pairs import Floats, Matches, Pairs, Rows
+from verl_puer.data.pairs import Flags, Floats, Matches, Pairs, Rows
 from verl_puer.entities.linkage import NEGLIGIBLE
 from verl_puer.inputs import Inputs
 from verl_puer.report.golden import CLUSTER_ID, columns_by_field
@@ -24,6 +24,7 @@ class Catalogue:
     result: Result
     ids: Rows  # of each record's cluster
     golden: pd.DataFrame
+    hides_ignored: bool = False  # the cells of ignored columns are then blank
 
     @cached_property
     def fields(self) -> list[str]:
@@ -43,6 +44,7 @@ class Catalogue:
             cells[np.ix_(own, np.array([*columns], np.int64))] = read.cells.iloc[rows[own]][
                 list(columns.values())
             ].to_numpy(object)
+        cells[:, self._hidden] = ""
         described = zip(numbers.tolist(), self.ids[numbers].tolist(), cells.tolist(), strict=True)
         return [{"id": dataset.key(number), "cluster": cluster, "cells": row} for number, cluster, row in described]
 
@@ -70,7 +72,8 @@ class Catalogue:
         return records[ids.searchsorted(cluster) : ids.searchsorted(cluster, "right")]
 
     def golden_cells(self, clusters: Rows) -> list[list[str]]:
-        return self.golden.iloc[self.golden[CLUSTER_ID].searchsorted(clusters), 1:].to_numpy().tolist()
+        cells = self.golden.iloc[self.golden[CLUSTER_ID].searchsorted(clusters), 1:].to_numpy(object)
+        return np.where(self._hidden, "", cells).tolist()
 
     @cached_property
     def doubt(self) -> pd.Series:
@@ -106,6 +109,12 @@ class Catalogue:
         """Return the highest probability between this cluster and each other one, the highest first."""
         links = self._outside[self.ids[self._outside.left] == cluster]
         return pd.Series(links.probability).groupby(self.ids[links.right]).max().sort_values(ascending=False)
+
+    @cached_property
+    def _hidden(self) -> Flags:
+        """By field."""
+        ignored = {column for read in self.inputs.as_read.values() for column in read.ignored if self.hides_ignored}
+        return np.array([not ignored.isdisjoint(names) for names in columns_by_field(self.inputs).values()])
 
     @cached_property
     def _by_cluster(self) -> tuple[Rows, Rows]:

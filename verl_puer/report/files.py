@@ -51,7 +51,8 @@ def write_files(
     if inputs.task.link.within_one_table:
         by_entity = _by_entity(originals[0], clusters["cluster_id"])
     (out / names.WORKBOOK).write_bytes(render_workbook(matches, pairs, originals, unmatched, out.parent, by_entity))
-    catalogue = Catalogue(inputs, result, entities.ids, golden.records)
+    # The report is for passing on, and a column may have been ignored for being private.
+    catalogue = Catalogue(inputs, result, entities.ids, golden.records, hides_ignored=True)
     (out / names.REPORT).write_bytes(render_report(summary, catalogue).encode())
     (out / names.CONFIG).write_bytes(to_yaml(config).encode())
     names.write_summary(out, summary)

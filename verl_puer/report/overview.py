@@ -55,10 +55,8 @@ def render_overview(summary: dict[str, Any], catalogue: Catalogue, unlearned: in
 
 def flagged_pairs(summary: dict[str, Any], catalogue: Catalogue) -> list[Json]:
     """Return the known pairs to check, each with its `notes`."""
-    listed, notes = (
-        [*summary["suspect_known_pairs"], *summary["missed_known_pairs"]],
-        dict[tuple[int, int], list[str]](),
-    )
+    listed = [*summary["suspect_known_pairs"], *summary["missed_known_pairs"]]
+    notes: dict[tuple[int, int], list[str]] = {}
     pairs = listed_pairs(catalogue.inputs.task.link, listed)
     for rows, pair in zip(pairs.tuples(), listed, strict=True):
         notes.setdefault(rows, []).append(NOTES[pair.get("by", "suspect")])
@@ -89,11 +87,8 @@ def _next_step(summary: dict[str, Any], catalogue: Catalogue, unlearned: int) ->
     scores = result.scores[distance_from(result.model.decision.cutoff, result.scores.probability) < CLOSE_CALL]
     close_calls = len(scores.without(catalogue.inputs.task.labels))
     is_audited = any(own["basis"] == "audit" for own in estimates)
-    if (
-        not is_audited
-        and any(own["high"] - own["low"] > WIDE_INTERVAL for own in estimates)
-        and unlearned < ENOUGH_TO_REFIT
-    ):
+    is_vague = any(own["high"] - own["low"] > WIDE_INTERVAL for own in estimates)
+    if is_vague and not is_audited and unlearned < ENOUGH_TO_REFIT:
         return Step("audit", "Audit 50 random pairs", "That takes a few minutes, and measures how good the result is.")
     if unlearned >= ENOUGH_TO_REFIT:
         reason = f"Your {unlearned:,} new answers can also mend pairs that you have not seen."

@@ -11,7 +11,7 @@ from verl_puer.report.overview import flagged_pairs, render_overview
 
 # The clusters and the unmatched records each get this much, and a cluster shows so many of its rows.
 MAX_RECORDS, MAX_CHARACTERS, MAX_MEMBERS = 10_000, 3_000_000, 200
-MAX_MATCHES = 20_000
+MAX_MATCHES, MAX_RECORD_SIZE = 20_000, 100_000  # a longer record would crowd out many others
 
 
 def render_report(summary: dict[str, Any], catalogue: Catalogue) -> str:
@@ -20,7 +20,8 @@ def render_report(summary: dict[str, Any], catalogue: Catalogue) -> str:
     sizes = np.concatenate([read.cells.map(len).sum(axis=1) for read in inputs.as_read.values()])
 
     def that_fit(records: Rows) -> Rows:
-        return records[:MAX_RECORDS][np.cumsum(sizes[records[:MAX_RECORDS]]) <= MAX_CHARACTERS]
+        records = records[sizes[records] <= MAX_RECORD_SIZE][:MAX_RECORDS]
+        return records[np.cumsum(sizes[records]) <= MAX_CHARACTERS]
 
     members = {id_: catalogue.members(id_) for id_ in catalogue.doubt.index[: MAX_RECORDS // 2].tolist()}
     clustered = that_fit(np.concatenate([np.zeros(0, np.int64), *(own[:MAX_MEMBERS] for own in members.values())]))

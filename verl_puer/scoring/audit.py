@@ -16,6 +16,9 @@ DRAWS = 20_000
 # outer ones far beyond, so that a few answers can overturn them.
 QUANTILES, LEAST_ODDS, MOST_ODDS = [0, 0.1, 0.45, 0.75, 1], 0.005, 15
 MOST_UNSEEN_FALSE, MOST_UNSEEN_MISSED = 0.5, 0.12
+# An audit draws few of the pairs that look hopeless, and their log-odds may be wrong otherwise than those near the
+# cut-off, by this standard deviation.
+HOPELESS, FURTHER_ERROR = -3, 1.0
 STEP = 0.25  # the rejected pairs' log-odds are rounded to this
 
 
@@ -47,8 +50,10 @@ def audited_recall(
     """
     odds, unseen = _prior(MISSED_MATCH_ODDS, UNSEEN_MISSED, MOST_UNSEEN_MISSED)
 
+    further = np.random.default_rng(1).normal(0, FURTHER_ERROR, (DRAWS, 1))
+
     def chance(logits: Floats) -> Floats:
-        return expit(np.log(odds)[:, None] + logits)
+        return expit(logits + np.log(odds)[:, None] + further * (logits < HOPELESS))
 
     levels, counts = np.unique(np.round(log_odds(rejected) / STEP) * STEP, return_counts=True)
     recall = (1 - unseen) * found / np.maximum(found + chance(levels) @ counts, 1e-9)

@@ -63,9 +63,8 @@ class Scorer:
         if not (judge and judge.is_trusted and self.grader):
             return scores
         is_near = distance_from(cutoff, scores.probability) <= judge.reach
-        doubtful = scores[
-            is_open & is_near & np.isnan(scores.grade) & judge.calibration.can_cross(scores.probability, cutoff)
-        ]
+        could_cross = judge.calibration.can_cross(scores.probability, cutoff)
+        doubtful = scores[is_open & is_near & could_cross & np.isnan(scores.grade)]
         if not len(doubtful):
             return scores
         grader = self.grader()

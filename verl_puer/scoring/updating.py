@@ -51,9 +51,8 @@ def updated_scores(
     changed, cutoff = scorer.conclude(evidence, context, records), scorer.model.decision.cutoff
     # The Judge has had its chance on the pairs that were doubtful before, so unchanged tables cost nothing.
     was_distance = changed.look_up(kept, distance_from(cutoff, kept.probability))
-    is_open = ~(was_distance <= distance_from(cutoff, changed.probability) + NEGLIGIBLE_MOVE) & ~changed.isin(
-        task.labels
-    )
+    was_as_doubtful = was_distance <= distance_from(cutoff, changed.probability) + NEGLIGIBLE_MOVE
+    is_open = ~was_as_doubtful & ~changed.isin(task.labels)
     return Scores.concat(current, scorer.ask_judge(changed, is_open, task.rules, context, records))
 
 

@@ -9,17 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from verl_puer.data.pairs import (
-    Contested,
-    Flags,
-    Floats,
-    Labels,
-    Pairs,
-    Rows,
-    Scores,
-    SoftLabels,
-    places_by_merit,
-)
+from verl_puer.data.pairs import Contested, Flags, Floats, Labels, Pairs, Rows, Scores, SoftLabels, places_by_merit
 from verl_puer.inputs import Task
 from verl_puer.roles import Corrector
 from verl_puer.scoring.calibration import distance_from
@@ -35,7 +25,7 @@ SAMPLE_PER_LEVEL = 1
 TRIAL_DISTANCE, TRIAL_BATCH, MAX_TRIAL, DECISIVE = 3.0, 60, 360, 5.0
 # If they never are, they must reach the first of these, or with few pairs the second.
 NEEDED, NEEDED_OF_FEW, FEW = 1.0, -3.0, 40
-ALIKE = 2  # grades
+ALIKE = 2  # grades that differ by less say the same
 # Later batches are a quarter of what has been read. Reading ends when so small a share of one changes its answer.
 MIN_BATCH, BATCH_SHARE, MIN_CHANGED = 50, 0.25, 0.005
 POOL_PER_PAIR = 10  # only so many candidates for each pair of the budget are weighed between batches
