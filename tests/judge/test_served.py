@@ -154,7 +154,8 @@ def test_faults_cost_only_their_own_pairs(task, server, judged):
         return (0, None) if number == 50 else faults.get(number % 25, completion(f"<think>{wrong}</think>\n{answer}"))
 
     server.reply = reply
-    run = judged("judge.timeout=1")
+    # One at a time, so that the same requests fail in every run.
+    run = judged("judge.timeout=3", "judge.concurrency=1")
     grades = run.context.graded
     shown = [[json.loads(line(one)) for one in run.link.records(*pair)] for pair in grades.tuples()]
     assert grades.grade.tolist() == [task.grade(*both) for both in shown]
@@ -162,7 +163,8 @@ def test_faults_cost_only_their_own_pairs(task, server, judged):
 
     # The pairs of the requests that failed are asked about again, and no others.
     server.reply = lambda number, answer: completion(answer)
-    assert judged().summary["judge"]["pairs_graded"] > len(grades) and len(set(server.paid)) == len(server.paid)
+    answered, server.paid = set(server.paid), []
+    assert judged().summary["judge"]["pairs_graded"] > len(grades) and answered.isdisjoint(server.paid)
 
 
 @pytest.mark.parametrize(

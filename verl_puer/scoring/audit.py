@@ -12,9 +12,10 @@ from verl_puer.scoring.estimates import FALSE_MATCH_ODDS, MISSED_MATCH_ODDS, UNS
 
 MATCH_SHARE = 0.6  # of an audit's pairs; the rest were rejected
 DRAWS = 20_000
-# The estimates' own assumptions are the prior, but loosely: their ends lie at these inner quantiles of it, and the
-# outer ones far beyond, so that a few answers can overturn them.
-QUANTILES, LEAST_ODDS, MOST_ODDS = [0, 0.1, 0.45, 0.75, 1], 0.005, 15
+# The estimates' own assumptions are the prior. Their ends lie at these inner quantiles of it, and the outer ones far
+# beyond, so that answers can overturn them. The prior of precision is the looser, since answers say more of it.
+PRECISION_QUANTILES, RECALL_QUANTILES = [0, 0.1, 0.45, 0.75, 1], [0, 0.05, 0.5, 0.95, 1]
+LEAST_ODDS, MOST_ODDS = 0.005, 15
 MOST_UNSEEN_FALSE, MOST_UNSEEN_MISSED = 0.5, 0.12
 # An audit draws few of the pairs that look hopeless, and their log-odds may be wrong otherwise than those near the
 # cut-off, by this standard deviation.
@@ -33,7 +34,7 @@ def draw(pairs: AnyPairs, weights: Floats, count: int, seed: str) -> AnyPairs:
 
 def audited_precision(accepted: Floats, are_right: Flags) -> Interval:
     """Estimate the precision of pairs with these probabilities, given the answers on a uniform sample of their kind."""
-    odds, unseen = _prior(FALSE_MATCH_ODDS, UNSEEN_FALSE, MOST_UNSEEN_FALSE)
+    odds, unseen = _prior(FALSE_MATCH_ODDS, UNSEEN_FALSE, MOST_UNSEEN_FALSE, PRECISION_QUANTILES)
     # Where nothing is doubtful or nothing is left, only the unseen errors remain.
     right = max(accepted.sum(), 1e-9)
     precision = (1 - unseen) * right / (right + (1 - accepted).sum() * odds)
@@ -48,7 +49,7 @@ def audited_recall(
     `found` is the number of true matches in the result. `known` is how many typical known pairs it would have found
     unaided, and how many not.
     """
-    odds, unseen = _prior(MISSED_MATCH_ODDS, UNSEEN_MISSED, MOST_UNSEEN_MISSED)
+    odds, unseen = _prior(MISSED_MATCH_ODDS, UNSEEN_MISSED, MOST_UNSEEN_MISSED, RECALL_QUANTILES)
 
     further = np.random.default_rng(1).normal(0, FURTHER_ERROR, (DRAWS, 1))
 
@@ -62,11 +63,11 @@ def audited_recall(
     return _posterior(recall, log_likelihood + xlogy(known[0], recall.clip(1e-9)) + xlogy(known[1], 1 - recall))
 
 
-def _prior(odds: Floats, unseen: Floats, most_unseen: float) -> tuple[Floats, Floats]:
+def _prior(odds: Floats, unseen: Floats, most_unseen: float, quantiles: list[float]) -> tuple[Floats, Floats]:
     """Draw how much likelier errors are than the probabilities say, and what share leaves no trace in them."""
     first, second = np.random.default_rng(0).random((2, DRAWS))
-    drawn_odds = np.exp(np.interp(first, QUANTILES, np.log([LEAST_ODDS, *odds[::-1], MOST_ODDS])))
-    return drawn_odds, np.interp(second, QUANTILES, [0, *unseen[::-1], most_unseen])
+    drawn_odds = np.exp(np.interp(first, quantiles, np.log([LEAST_ODDS, *odds[::-1], MOST_ODDS])))
+    return drawn_odds, np.interp(second, quantiles, [0, *unseen[::-1], most_unseen])
 
 
 def _posterior(values: Floats, log_likelihood: Floats) -> Interval:
