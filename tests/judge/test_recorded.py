@@ -56,6 +56,7 @@ def test_score_mends_a_first_pass_that_is_wrong_while_sure(data, tmp_path):
     assert 2 * (found & truth).sum() / (found.sum() + truth.sum()) > 0.97
 
 
+@pytest.mark.full
 def test_one_table_needs_no_known_pair_and_a_rule_costs_no_budget(data, tmp_path):
     folder, rule = data / "entities/fake-1000", "rules.never=l.city <> r.city and l.dob <> r.dob"
     base = verl_puer.dedupe(folder / "table.csv", out=tmp_path / "run")

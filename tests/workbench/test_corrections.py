@@ -116,7 +116,7 @@ def test_a_correction_that_cannot_hold_is_refused_and_not_saved(run_copy):
     assert not (run_copy.folder / "answers.jsonl").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_an_audit_corrects_an_estimate_that_is_too_high_with_no_known_pairs(data, tmp_path):
     folder = data / "amazon-google"
     run = verl_puer.match(folder / "tableA.csv", folder / "tableB.csv", out=tmp_path / "run")
