@@ -121,6 +121,13 @@ class Dataset:
             record -= len(table)
         raise IndexError(record)
 
+    @property
+    def keys(self) -> list[str]:
+        """Each record's id, with its table before it where there are several."""
+        if len(self.tables) == 1:
+            return self.tables[0].keys
+        return [key_of(table.name, id_) for table in self.tables for id_ in table.keys]
+
     def key(self, record: int) -> str:
         """Return a record's id, with its table before it where there are several."""
         table, row = self.locate(record)

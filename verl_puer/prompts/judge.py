@@ -6,13 +6,14 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any
 
+from verl_puer.data.pairs import TOP_GRADE
 from verl_puer.prompts.fitting import Chat, Fields, record_text
 
 # Sizes are in bytes of UTF-8, which follow the number of tokens in any script better than characters do. A whole chat
 # must fit in the 4,096 tokens that Ollama gives a model by default, since it cuts a longer one without a word.
 RECORD_SIZE, EXAMPLE_SIZE, CANDIDATES_SIZE, BYTES_PER_TOKEN = 1500, 300, 4500, 3
 MAX_CANDIDATES, SHORTEST_VALUE = 8, 12
-GRADES = list(range(10))
+GRADES = list(range(TOP_GRADE + 1))
 
 TASK = (
     "You compare database records. You are given one record and some numbered candidates. Grade each candidate from "

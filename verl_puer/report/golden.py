@@ -9,7 +9,6 @@ import pandas as pd
 
 from verl_puer.data.formats import MIN_SHARE
 from verl_puer.data.pairs import Rows
-from verl_puer.data.table import key_of
 from verl_puer.errors import ConfigError
 from verl_puer.inputs import AsRead, Inputs, distinct_names
 from verl_puer.readers.cells import plain_cells, plain_times
@@ -36,10 +35,7 @@ class Merger:
     def __init__(self, inputs: Inputs, choices: Mapping[str, str]) -> None:
         self.inputs, self.columns = inputs, columns_by_field(inputs)
         self.tables = np.concatenate([table.table_names for table in inputs.tables])
-        keys = [table.keys for table in inputs.tables]
-        self.keys = np.array(
-            keys[0] if len(keys) == 1 else list(map(key_of, self.tables, [*keys[0], *keys[1]])), object
-        )
+        self.keys = np.array(inputs.dataset.keys, object)
         self.preferences = {self._field(name, name): self._preference(name, choice) for name, choice in choices.items()}
 
     def merge(self, ids: Rows) -> Golden:

@@ -13,15 +13,13 @@ MAX_TERMS = 20
 
 class SearchIndex:
     def __init__(self, inputs: Inputs) -> None:
-        dataset = inputs.dataset
-        keys = [dataset.key_in(table, key) for table in inputs.tables for key in table.keys]
+        self._dataset, keys = inputs.dataset, inputs.dataset.keys
         cells = [row for read in inputs.as_read.values() for row in read.cells[read.record_columns].to_numpy().tolist()]
         texts = [
             fold(" ".join(["", key, key.rpartition(":")[2], *row, ""])) for key, row in zip(keys, cells, strict=True)
         ]
         self._order = inputs.file_order
         self._texts = pa.array(texts, pa.large_string()).take(self._order)
-        self._dataset, self._tables = dataset, inputs.tables
 
     def find(self, text: str) -> Rows:
         """Return the records that hold every word: one with that id first, then those that hold the words whole."""
@@ -34,6 +32,6 @@ class SearchIndex:
         for term in terms:
             merit += pc.match_substring(texts, f" {term} ").to_numpy(zero_copy_only=False)
         records, dataset = self._order[places], self._dataset
-        for key in (text, *(dataset.key_in(table, text) for table in self._tables)):
+        for key in (text, *(dataset.key_in(table, text) for table in dataset.tables)):
             merit[records == dataset.record_of(key)] = np.inf
         return records[np.argsort(-merit, kind="stable")]

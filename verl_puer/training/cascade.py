@@ -21,8 +21,8 @@ from verl_puer.training.scope import Scope
 from verl_puer.training.steps import Steps
 
 CONFIDENT = 0.95
-# Beyond this distance from the cut-off, in log-odds, no Judge could change the answer.
-MAX_REACH = 6.0
+# Beyond this distance from the cut-off, in log-odds, a pair is not given to the second co-training.
+MAX_SCOPE_DISTANCE = 6.0
 RIVALS_PER_PROBE = 3
 
 
@@ -77,7 +77,7 @@ def _doubtful(first: Result, task: Task, config: Config) -> Scores:
     rest = _best_first(first.scores.without(task.labels))
     distance = distance_from(first.model.decision.cutoff, rest.probability)
     nearest = np.argsort(distance, kind="stable")[: int(np.ceil(config.cascade.pairs_per_record * records))]
-    return rest[nearest[distance[nearest] < MAX_REACH]]
+    return rest[nearest[distance[nearest] < MAX_SCOPE_DISTANCE]]
 
 
 def _best_first(scores: Scores) -> Scores:

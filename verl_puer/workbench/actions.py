@@ -18,10 +18,8 @@ class AnswerPair(BaseModel):
 
     def perform(self, session: Session) -> None:
         run = session.snapshot.run
-        ids, (one, other) = (
-            run.ids_of_pair(self.left, self.right),
-            sorted(map(run.inputs.find, (self.left, self.right))),
-        )
+        ids = run.ids_of_pair(self.left, self.right)
+        one, other = sorted(map(run.inputs.find, (self.left, self.right)))
         standing = run.saved_answers().by_pair.get((one, other))
         if standing != self.was and standing not in (self.answer, "skip"):
             now = f"answered {standing}" if standing else "undone"
