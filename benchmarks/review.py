@@ -16,9 +16,9 @@ from pathlib import Path
 import pandas as pd
 
 import verl_puer
-from verl_puer.api.review import BATCH
 from verl_puer.metrics import PairMetrics
 from verl_puer.report.listing import with_ids
+from verl_puer.workbench.views import BATCH
 
 ANSWERS = 100
 
