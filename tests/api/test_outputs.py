@@ -47,7 +47,7 @@ def test_an_unknown_id_is_an_error_and_no_other_row(example_run):
 def test_a_sheet_that_is_cut_short_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_ROWS", 2)
     table, matches = pd.DataFrame({"id": list("abcde")}), pd.DataFrame({"probability": [1], "source": ["known"]})
-    content = workbook.render_workbook(matches, Pairs.at([0], [1]), [table], [table], tmp_path)
+    content = workbook.render_workbook(matches, Pairs.at([0], [1]), [table], [table])
     (tmp_path / "book.xlsx").write_bytes(content)
     assert sheets(tmp_path / "book.xlsx")["Unmatched"][-1][0].value.startswith("3 more rows")
 

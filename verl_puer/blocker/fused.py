@@ -134,7 +134,8 @@ class FusedBlocker:
     def _start(self, store: FeatureStore, known: Pairs) -> _Model:
         """Decide what the known pairs show before any training could flatter them."""
         config, link, listed = self.config, store.link, store.link.directed(known)
-        probes, grown = listed[:MAX_PROBES], config.neighbors * config.growth
+        # After a sample, the lists are as long as the sample's matches need, and no longer than K.
+        probes, grown = listed[:MAX_PROBES], config.neighbors * (1 if self._is_large(store) else config.growth)
         ranks = SparseSearch(store, store.vocabulary(), self.workers).ranks(probes, 2 * grown)
         saturated = (ranks > config.neighbors // 2).sum() >= max(2, SATURATED * len(probes))
         found = self.retrieve(None, store, self._lefts(store, listed))
@@ -144,13 +145,16 @@ class FusedBlocker:
 
     def _lefts(self, store: FeatureStore, matches: Pairs) -> Rows | None:
         """A small table is searched whole, since the rounds will ask for that anyway."""
-        return np.unique(matches.left) if len(store.link.left) > self.config.sample_rows else None
+        return np.unique(matches.left) if self._is_large(store) else None
+
+    def _is_large(self, store: FeatureStore) -> bool:
+        return len(store.link.left) > self.config.sample_rows
 
     def _rank(self, pairs: Pairs, similarity: Floats, neighbors: int, rival_penalty: float) -> Candidates:
         """Keep each side's nearest. A right record that is nearer to another left record is likely that one's match."""
         if not len(pairs):
             return Candidates.empty()
-        order = np.lexsort([pairs.right, pairs.left, -similarity])
+        order, _ = by_merit(pairs.left, similarity, pairs.right)
         left, right, similarity = pairs.left[order], pairs.right[order], similarity[order]
         rival = BestPartners(right, left, similarity).apart_from(right, left)
         merit = similarity - rival_penalty * np.maximum(rival, np.median(similarity))
@@ -159,7 +163,7 @@ class FusedBlocker:
         near_right &= similarity >= MIN_REVERSE_SIMILARITY
         ranked = Candidates(left, right, similarity, rank, grown=(rank > self.config.neighbors) & ~near_right)
         kept = ranked[(rank <= neighbors) | near_right]
-        return kept[np.lexsort([kept.rank, kept.left])]
+        return kept[by_merit(kept.left, -kept.rank)[0]]
 
     def _sparse(self, store: FeatureStore, state: _Model) -> SparseSearch:
         return SparseSearch(store, state.metric.vocabulary, self.workers)

@@ -1,7 +1,7 @@
 """What the Blocker learns from matches: which n-grams they keep, and how much each column counts."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -12,8 +12,11 @@ from scipy.optimize import minimize
 from verl_puer.data.numbers import relative_difference
 from verl_puer.data.pairs import Floats, Pairs
 from verl_puer.data.table import Columns
-from verl_puer.features.store import Features, FeatureStore, TableFeatures
-from verl_puer.features.vectors import CHUNK, DIMENSIONS, Vocabulary, row_sums
+from verl_puer.features.cache import Features
+from verl_puer.features.overlap import own_weight, shared_weight
+from verl_puer.features.store import FeatureStore, TableFeatures
+from verl_puer.features.terms import DIMENSIONS
+from verl_puer.features.vectors import Vocabulary
 
 MAX_COLUMNS = 6
 SMOOTHING = 4  # how many sightings the usual rate is worth
@@ -45,24 +48,26 @@ class Metric:
         """Learn the weights by InfoNCE: each match against its left record's pairs in `pool` that are not matches."""
         pairs = Pairs.concat(matches, pool[np.isin(pool.left, matches.left)].without(matches))
         parts = self._parts(store, pairs)
-        blanks = np.ma.masked_invalid(parts).mean(axis=0).filled(0)
-        parts, lists = np.where(np.isnan(parts), blanks, parts), pd.factorize(pairs.left)[0]
+        blanks = np.ma.masked_invalid(parts).mean(axis=1).filled(0)
+        parts, lists = np.where(np.isnan(parts), blanks[:, None], parts), pd.factorize(pairs.left)[0]
         # Only the whole record and the main column count at first, and they never drop out.
-        is_match, start = np.arange(len(pairs)) < len(matches), START_WEIGHT * (np.arange(parts.shape[1]) < 2)
+        is_match, start = np.arange(len(pairs)) < len(matches), START_WEIGHT * (np.arange(len(parts)) < 2)
 
         def loss(weights: Floats) -> tuple[float, Floats]:
-            odds = np.exp(np.einsum("ij,j->i", parts, weights))
+            odds = np.exp(np.einsum("ij,i->j", parts, weights))
             total = odds + np.bincount(lists, odds * ~is_match)[lists]
             slope = np.where(is_match, odds / total - 1, odds * np.bincount(lists, is_match / total)[lists])
             value = -np.log(odds / total)[is_match].sum() + SHRINKAGE * ((weights - start) ** 2).sum()
-            return value, np.einsum("i,ij->j", slope, parts) + 2 * SHRINKAGE * (weights - start)
+            return value, np.einsum("ij,j->i", parts, slope) + 2 * SHRINKAGE * (weights - start)
 
         weights = minimize(loss, start, jac=True, bounds=[(1 if first else 0, MAX_WEIGHT) for first in start]).x
         return replace(self, blanks=blanks.tolist(), weights=(weights / weights.sum()).round(4).tolist())
 
     def similarity(self, store: FeatureStore, pairs: Pairs) -> Floats:
-        parts = self._parts(store, pairs)
-        return np.einsum("ij,j->i", np.where(np.isnan(parts), self.blanks, parts), self.weights)
+        parts = zip(self._parts(store, pairs), self.blanks, self.weights, strict=True)
+        return sum(
+            (weight * np.where(np.isnan(part), blank, part) for part, blank, weight in parts), np.zeros(len(pairs))
+        )
 
     @cached_property
     def _identity(self) -> tuple[str, int]:
@@ -75,8 +80,8 @@ class Metric:
         return worth**2
 
     def _parts(self, store: FeatureStore, pairs: Pairs) -> Floats:
-        features = store.for_pairs(("metric", self._identity), pairs, lambda new: self._compare(store, new))
-        return features.select(features.names).astype(float, copy=False)
+        """Return a row for each similarity."""
+        return store.for_pairs(("metric", self._identity), pairs, partial(self._compare, store)).values.T
 
     def _compare(self, store: FeatureStore, pairs: Pairs) -> Features:
         link = store.link
@@ -95,15 +100,14 @@ class Metric:
 
     def _cosine(self, store: FeatureStore, pairs: Pairs, columns: tuple[Columns, Columns]) -> Floats:
         sides = list(zip(store.sides, columns, pairs.ends, strict=True))
-        left, right = (table.terms(names, "grams")[rows] for table, names, rows in sides)
-        shared = left.multiply(right)
-        lengths = np.prod([self._lengths(table, names)[rows] for table, names, rows in sides], axis=0)
-        return row_sums(shared, self._squared_worth[shared.indices]) / np.maximum(lengths, 1e-30)
+        shared, _ = shared_weight(
+            *(table.terms(names, "grams") for table, names, _ in sides), pairs, self._squared_worth
+        )
+        left, right = (self._lengths(table, names)[rows] for table, names, rows in sides)
+        return shared / np.maximum(left * right, 1e-30)
 
     def _lengths(self, table: TableFeatures, columns: Columns) -> Floats:
         def measure() -> Floats:
-            terms = table.terms(columns, "grams")
-            chunks = (terms[at : at + CHUNK] for at in range(0, terms.shape[0], CHUNK))
-            return np.sqrt(np.concatenate([row_sums(chunk, self._squared_worth[chunk.indices]) for chunk in chunks]))
+            return np.sqrt(own_weight(table.terms(columns, "grams"), self._squared_worth)[0])
 
         return table.cache.get_or_compute(("lengths", columns, self._identity), measure)

@@ -2,16 +2,15 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.sparse import csr_matrix, diags, hstack, vstack
-from sparse_dot_topn import sp_matmul_topn
-from threadpoolctl import threadpool_info
+from scipy.sparse import csr_matrix, hstack, vstack
 
 from verl_puer.data.pairs import LEFT, RIGHT, Floats, Pairs, Rows, places_by_merit
 from verl_puer.features.copies import later_copies
-from verl_puer.features.store import Features, FeatureStore
-from verl_puer.features.text import words
-from verl_puer.features.vectors import Vocabulary, hash_terms, pair_dots, unit_rows
+from verl_puer.features.nearest import nearest_rows
+from verl_puer.features.overlap import shared_weight
+from verl_puer.features.store import FeatureStore, TableFeatures
+from verl_puer.features.terms import DIMENSIONS
+from verl_puer.features.vectors import Vocabulary, unit_rows
 from verl_puer.parallel.workers import HERE, Workers
 
 # The search skips terms that more records than this share: they cost the most and tell the least.
@@ -19,9 +18,11 @@ MAX_POSTINGS = 2000
 # In a table this large, many records have no n-gram that rare, so pairs of nearby words are indexed too.
 LARGE, MAX_WORDS = 80_000, 40
 # One rare word is a dozen rare n-grams, which would drown them.
-PHRASE_WEIGHT = 2
-# There a query also keeps only its rarest terms, which list this many records between them.
-BUDGET, BANDS_PER_DOUBLING = 8000, 3
+PHRASE_WEIGHT = 2**0.5
+# A query keeps only its rarest terms, which list this many records between them.
+import os
+
+BUDGET, BANDS_PER_DOUBLING = int(os.environ.get("BUD", 8000)), 3
 # Below this, a right record's nearest left records are unrelated. Most right records of a large table have only those.
 MIN_REVERSE_SIMILARITY = 0.15
 # The search returns this many times K, since what follows reorders it.
@@ -40,13 +41,15 @@ class SparseSearch:
         self.store, self.link, self.vocabulary, self.workers = store, store.link, vocabulary, workers
 
     def similarity(self, pairs: Pairs) -> Floats:
-        def compute(new: Pairs) -> Features:
-            (left_places, lefts), (right_places, rights) = map(pd.factorize, new.ends)
-            cosines = pair_dots(self.embed(LEFT, lefts), self.embed(RIGHT, rights), Pairs(left_places, right_places))
-            return Features.of({"cosine": cosines}, np.float64)
-
-        key = "sparse", self.vocabulary.digest
-        return self.store.for_pairs(key, pairs, compute).values[:, 0].astype(float) if len(pairs) else np.zeros(0)
+        rarity, cosines = self.vocabulary.rarity["grams"], []
+        for columns in self.link.all_columns, self.link.main_columns:
+            left, right = (table.terms(names, "grams") for table, names in zip(self.store.sides, columns, strict=True))
+            sides = zip(self.store.sides, columns, pairs.ends, strict=True)
+            squares = np.prod(
+                [table.weight(names, "grams", self.vocabulary)[1][rows] for table, names, rows in sides], 0
+            )
+            cosines.append(shared_weight(left, right, pairs, rarity)[1] / np.maximum(np.sqrt(squares), 1e-30))
+        return np.mean(cosines, axis=0)
 
     def search(self, neighbors: int, reverse_neighbors: int, rows: Rows | None = None) -> Pairs:
         """Return the nearest records of the left `rows`, or of all, and the right records' nearest left ones."""
@@ -59,24 +62,24 @@ class SparseSearch:
             found = Pairs.union(found, self._copies(rows))
             if self.link.within_one_table and rows is None:
                 return found  # the search back would be the same one
-            return Pairs.union(found, self.nearest(RIGHT, back, reverse_neighbors, MIN_REVERSE_SIMILARITY))
+            reverse = self.nearest(RIGHT, back, reverse_neighbors)
+            return Pairs.union(found, reverse[self.similarity(reverse) >= MIN_REVERSE_SIMILARITY])
 
         key = "search", self.vocabulary.digest, neighbors, reverse_neighbors, None if rows is None else rows.tobytes()
         return self.store.cache.get_or_compute(key, both_ways)
 
-    def nearest(self, side: int, rows: Rows | None, count: int, floor: float = 0) -> Pairs:
+    def nearest(self, side: int, rows: Rows | None, count: int) -> Pairs:
         """Return, best first, the `count` nearest records in the other table for these rows of one side, or for all."""
         asked = np.arange(len(self.link.tables[side])) if rows is None else rows
         if count == 0 or not len(asked):
             return Pairs.empty()
         phrases, parts = len(self.link.tables[1 - side]) >= LARGE, self.workers.cut(len(asked))
         index = self._index(1 - side, phrases)
-        # A record finds itself in its own table. Skipping terms lowers every cosine, the more so the larger the table.
-        shared = index, count + 1 if self.link.within_one_table else count, 0 if phrases else floor
-        queries = (self.embed(side, asked[part], phrases) for part in parts)
-        found = self.workers.map(_top, shared, (_rarest(chunk, index) if phrases else chunk for chunk in queries))
-        own = np.concatenate([np.repeat(asked[part], counts) for part, (counts, _) in zip(parts, found, strict=True)])
-        others = np.concatenate([columns for _, columns in found], dtype=np.int64)
+        # A record finds itself in its own table.
+        shared = index, count + 1 if self.link.within_one_table else count
+        found = self.workers.map(_top, shared, (self.embed(side, asked[part], phrases) for part in parts))
+        own = np.concatenate([asked[part][pairs.left] for part, pairs in zip(parts, found, strict=True)])
+        others = np.concatenate([pairs.right for pairs in found])
         return self.link.without_self_pairs(Pairs(own, others) if side == LEFT else Pairs(others, own))
 
     def ranks(self, pairs: Pairs, depth: int) -> Floats:
@@ -86,14 +89,14 @@ class SparseSearch:
         return pairs.look_up(found, cosines.groupby(found.left).rank("min", ascending=False).to_numpy())
 
     def embed(self, side: int, rows: Rows, phrases: bool = False) -> csr_matrix:
+        """Return unit vectors whose products are close to `similarity`, with each term listed once."""
         table = self.store.sides[side]
         parts = (table.terms(names, "grams")[rows] for names in (table.all_columns, self.link.main_columns[side]))
-        vectors = [unit_rows(self.vocabulary.weigh(part, "grams")) for part in parts]
-        if phrases:
-            columns = list(map(table.text, table.all_columns))
-            held = hash_terms(_phrases([cells[row] for cells in columns]) for row in rows.tolist())
-            vectors.append(unit_rows(held) * np.float32(PHRASE_WEIGHT))
-        return csr_matrix(hstack(vectors, format="csr") * np.float32(0.5**0.5))
+        whole, main = (unit_rows(self.vocabulary.weigh(part, "grams")).power(2) for part in parts)
+        vectors = ((whole + main) * np.float32(0.5)).sqrt()
+        return (
+            hstack([vectors, _phrases(table, rows) * np.float32(PHRASE_WEIGHT)], format="csr") if phrases else vectors
+        )
 
     def _copies(self, rows: Rows | None) -> Pairs:
         """Pair each row with the other side's first row of the same words.
@@ -116,25 +119,39 @@ class SparseSearch:
         def build() -> csr_matrix:
             # In its own table, a row's copies would fill its list and hide the entity's other spellings.
             is_listed = ~later_copies(table) if self.link.within_one_table else np.ones(size, bool)
-            listed = diags(is_listed, dtype=np.float32, format="csr")
-            chunks = [listed[part, part] @ self.embed(side, np.arange(size)[part], phrases) for part in HERE.cut(size)]
-            common = sum(np.bincount(chunk.indices, minlength=chunk.shape[1]) for chunk in chunks) > MAX_POSTINGS
+            chunks = [self.embed(side, np.arange(size)[part], phrases) for part in self.workers.cut(size)]
+            postings = np.zeros(chunks[0].shape[1], np.int32)
+            for part, chunk in zip(self.workers.cut(size), chunks, strict=True):
+                chunk.data *= np.repeat(is_listed[part], np.diff(chunk.indptr))
+                np.add.at(postings, chunk.indices[chunk.data > 0], np.int32(1))
             for at, chunk in enumerate(chunks):
-                chunk.data[np.asarray(common)[chunk.indices]] = 0
+                chunk.data *= postings[chunk.indices] <= MAX_POSTINGS
                 chunk.eliminate_zeros()
                 chunks[at] = chunk.copy()
-            return vstack(chunks, format="csr").T.tocsr()
+            vectors = vstack(chunks, format="csr")
+            chunks.clear()
+            return vectors.T.tocsr()
 
         key = "index", self.vocabulary.digest, self.link.main_columns[side], self.link.within_one_table
         return table.cache.get_or_compute(key, build)
 
 
-def _phrases(cells: list[str]) -> dict[str, float]:
+def _phrases(table: TableFeatures, rows: Rows) -> csr_matrix:
     """Pair each word with the next two, in either order, since "Smith, Ann" is "Ann B. Smith"."""
-    found = words(" ".join(cells))[:MAX_WORDS]
-    return {
-        f"{a} {b}" if a < b else f"{b} {a}": 1.0 for gap in (1, 2) for a, b in zip(found, found[gap:], strict=False)
-    }
+
+    def words_of(name: str) -> csr_matrix:
+        words = table.cache.get_or_compute(("words in order", name), lambda: table.tokens(name).in_order("words"))
+        return words[table.values(name).of_row[rows]]
+
+    lines = hstack(list(map(words_of, table.all_columns)), format="csr")
+    owners, words = np.repeat(np.arange(len(rows)), np.diff(lines.indptr)), lines.indices % DIMENSIONS
+    is_early = np.arange(len(words)) - lines.indptr[owners] < MAX_WORDS
+    owners, words = owners[is_early], words[is_early].astype(np.int64)
+    firsts = [np.flatnonzero(owners[gap:] == owners[:-gap]) for gap in (1, 2)]
+    first, second = np.concatenate(firsts), np.r_[firsts[0] + 1, firsts[1] + 2]
+    both = Pairs(np.minimum(words[first], words[second]), np.maximum(words[first], words[second]))
+    terms = pd.util.hash_array(both.keys.to_numpy()) % DIMENSIONS
+    return unit_rows(csr_matrix((np.ones(len(terms), bool), (owners[first], terms)), (len(rows), DIMENSIONS)))
 
 
 def _rarest(queries: csr_matrix, index: csr_matrix) -> csr_matrix:
@@ -144,18 +161,11 @@ def _rarest(queries: csr_matrix, index: csr_matrix) -> csr_matrix:
     count = int(BANDS_PER_DOUBLING * np.log2(MAX_POSTINGS + 2)) + 1
     cells = np.repeat(np.arange(queries.shape[0]) * count, np.diff(queries.indptr)) + bands
     costs = np.bincount(cells, postings, queries.shape[0] * count).reshape(-1, count)
-    queries.data[((costs.cumsum(axis=1) - costs).ravel()[cells] > BUDGET) | (postings == 0)] = 0
-    queries.eliminate_zeros()
-    return queries
+    is_kept = (costs.cumsum(axis=1) - costs <= BUDGET).ravel()[cells]
+    starts = np.r_[0, np.cumsum(is_kept)][queries.indptr]
+    return csr_matrix((queries.data[is_kept], queries.indices[is_kept], starts), queries.shape)
 
 
-def _top(shared: tuple[csr_matrix, int, float], queries: csr_matrix) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """Return how many records were found for each query, and which."""
-    index, count, floor = shared
-    # A cluster hands its arrays over read-only, which the search refuses.
-    queries, index = (part if part.data.flags.writeable else part.copy() for part in (queries, index))
-    # Threads cost more than they save on a small job.
-    large = queries.shape[0] * index.shape[1] > 10**9
-    threads = max(pool["num_threads"] for pool in threadpool_info()) if large else 1
-    found = sp_matmul_topn(queries, index, top_n=count, threshold=floor, sort=True, n_threads=threads)
-    return np.diff(found.indptr), found.indices
+def _top(shared: tuple[csr_matrix, int], queries: csr_matrix) -> Pairs:
+    index, count = shared
+    return nearest_rows(_rarest(queries, index), index, count)[0]

@@ -7,10 +7,11 @@ from typing import Any, Self
 import lightgbm
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 
+from verl_puer.compact.logistic import fit_logistic
+from verl_puer.compiled import compiled
 from verl_puer.data.pairs import Flags, Floats
-from verl_puer.features.store import Features
+from verl_puer.features.cache import Features
 
 Matrix = NDArray[np.floating[Any]]
 
@@ -25,6 +26,7 @@ TREE_SETTINGS = {
     "feature_fraction": 0.4,
     "lambda_l2": 5,
     "max_bin": 31,
+    "bin_construct_sample_cnt": 2000,
     "verbose": -1,
     # One thread gives the same trees on every machine, and is as fast at this size.
     "num_threads": 1,
@@ -46,23 +48,26 @@ class Classifier:
     @classmethod
     def fit(cls, named: Features, labels: Flags, weights: Floats, seed: int) -> Self:
         names, features = named.names, named.select(named.names)
-        present = np.ma.masked_invalid(features)
-        centre, scale = present.mean(axis=0).filled(0), np.maximum(present.std(axis=0).filled(0), MIN_SCALE)
-        plenty = labels.sum() >= MIN_MATCHES_FOR_TREES
-        linear = LogisticRegression(C=LOOSE_PENALTY if plenty else STRICT_PENALTY, solver="newton-cholesky")
-        linear.fit(_standardise(features, centre, scale).astype(float), labels, sample_weight=weights)
+        missing = np.isnan(features)
+        present, filled = np.maximum((~missing).sum(axis=0), 1), np.where(missing, 0, features)
+        centre = filled.sum(axis=0, dtype=float) / present
+        variance = np.einsum("ij,ij->j", filled, filled, dtype=float) / present - centre**2
+        scale, plenty = np.sqrt(np.maximum(variance, MIN_SCALE**2)), labels.sum() >= MIN_MATCHES_FOR_TREES
+        penalty = LOOSE_PENALTY if plenty else STRICT_PENALTY
+        intercept, *coefficients = _fit_line(_standardise(features, centre, scale), labels, weights, penalty).tolist()
         trees = None
         if plenty:
             data = lightgbm.Dataset(features, labels, weight=weights)
-            trees = lightgbm.train({**TREE_SETTINGS, "seed": seed}, data, TREES).model_to_string()
-        coefficients, intercept = linear.coef_[0].tolist(), float(linear.intercept_[0])
+            trees = lightgbm.train(
+                {**TREE_SETTINGS, "seed": seed}, data, TREES, keep_training_booster=True
+            ).model_to_string()
         return cls(names, centre.tolist(), scale.tolist(), coefficients, intercept, trees)
 
     def log_odds(self, named: Features) -> Floats:
         features = named.select(self.names)
         # einsum sums each row in one order, where BLAS would round it by its place in the batch.
         standard = _standardise(features, np.array(self.centre), np.array(self.scale))
-        linear = np.einsum("ij,j->i", standard, self.coefficients) + self.intercept
+        linear = np.einsum("ij,j->i", standard, np.array(self.coefficients)) + self.intercept
         if self.trees is None:
             return linear
         return (linear + self._booster.predict(features, raw_score=True, num_threads=1)) / 2
@@ -72,10 +77,25 @@ class Classifier:
         return lightgbm.Booster(model_str=self.trees)
 
 
+def _fit_line(features: Matrix, labels: Flags, weights: Floats, inverse_penalty: float) -> Floats:
+    """Equal columns get equal coefficients, so one stands for them all. The flags of one field are such columns."""
+    # Columns differ if their sums under random weights do.
+    sums = np.einsum("ij,i->j", features, np.random.default_rng(0).random(len(features)))
+    _, firsts, places, counts = np.unique(sums, return_index=True, return_inverse=True, return_counts=True)
+    worth = np.sqrt(counts).astype(np.float32)
+    line = fit_logistic(features.take(firsts, axis=1) * worth, labels, weights, inverse_penalty)
+    return np.r_[line[0], (line[1:] / worth)[places]]
+
+
+@compiled
 def _standardise(features: Matrix, centre: Floats, scale: Floats) -> Matrix:
     """A missing value becomes the mean, with a flag of its own."""
-    missing = np.isnan(features)
-    standard = np.clip(
-        (features - centre.astype(np.float32)) / scale.astype(np.float32), -MAX_DEVIATIONS, MAX_DEVIATIONS
-    )
-    return np.hstack([np.where(missing, np.float32(0), standard), missing])
+    width, limit = features.shape[1], np.float32(MAX_DEVIATIONS)
+    standard = np.empty((len(features), 2 * width), np.float32)
+    for row in range(len(features)):
+        for at in range(width):
+            deviation = (features[row, at] - np.float32(centre[at])) / np.float32(scale[at])
+            is_missing = np.isnan(deviation)
+            standard[row, at] = np.float32(0) if is_missing else min(max(deviation, -limit), limit)
+            standard[row, width + at] = is_missing
+    return standard

@@ -15,13 +15,14 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix, hstack
 from scipy.special import expit, logit
-from threadpoolctl import threadpool_limits
 
 from verl_puer.compact.words import Words
 from verl_puer.data.pairs import Contested, Floats, Labels, Rows, SoftLabels
 from verl_puer.features.comparisons import compare
 from verl_puer.features.store import FeatureStore
-from verl_puer.features.vectors import CHUNK, DIMENSIONS, Vocabulary, unit_rows
+from verl_puer.features.terms import DIMENSIONS
+from verl_puer.features.vectors import CHUNK, Vocabulary, unit_rows
+from verl_puer.parallel.workers import one_thread
 
 STATE = "corrector.json"
 # No review would lift a pair below the first probability. Pairs above the second set the features' scales.
@@ -94,7 +95,7 @@ class CompactCorrector:
     def fit(self, store: FeatureStore, candidates: Contested, answers: SoftLabels, out: Path) -> Path:
         space, answered = _Space.fit(store, candidates), candidates[candidates.isin(answers)][:MAX_ANSWERS]
         points = space.points(store, answered)
-        with threadpool_limits(1):
+        with one_thread():
             weights = _weights(
                 points.covariance(points), answered.probability, answered.look_up(answers, answers.probability)
             )
@@ -109,7 +110,7 @@ class CompactCorrector:
         space, answered, weights = self.load(model)
         probability = pairs.probability.copy()
         possible = np.flatnonzero(probability > MIN_CORRECTED)
-        with threadpool_limits(1):
+        with one_thread():
             for rows in (possible[at : at + CHUNK] for at in range(0, len(possible), CHUNK)):
                 error = space.points(store, pairs[rows]).covariance(answered) @ weights
                 probability[rows] = expit(_log_odds(probability[rows]) + error.round(9))

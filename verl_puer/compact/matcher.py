@@ -10,15 +10,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from threadpoolctl import threadpool_limits
 
 from verl_puer.compact.classifier import MIN_MATCHES_FOR_TREES, Classifier
 from verl_puer.compact.pretrained import LOGIT, TableStatistics
 from verl_puer.compact.weighting import example_weights
 from verl_puer.compact.words import Rates, Words
 from verl_puer.data.pairs import Candidates, Examples, Floats, Labels, Origin, Pairs, Rows
-from verl_puer.features.store import Features, FeatureStore, Views
-from verl_puer.parallel.workers import HERE, Chunk, Workers
+from verl_puer.features.cache import Features
+from verl_puer.features.store import FeatureStore, Views
+from verl_puer.parallel.workers import HERE, Chunk, Workers, one_thread
 
 CLASSIFIERS = "classifiers.json"
 FOLDS = 3
@@ -90,7 +90,7 @@ class CompactMatcher:
         weights = example_weights(examples)
         weights[~is_match] *= weights[is_match].sum() / weights[~is_match].sum() / MATCH_WEIGHT
         # At this size more threads only spin, and they would make the rounding depend on the machine.
-        with threadpool_limits(1):
+        with one_thread():
             fitted = [Classifier.fit(features[rows], is_match[rows], weights[rows], self.seed) for rows in training]
 
         model.statistics.save(out)

@@ -15,10 +15,11 @@ import numpy as np
 from scipy.special import expit
 
 from verl_puer.data.pairs import Candidates, Flags, Floats, Pairs
+from verl_puer.features.cache import Features
 from verl_puer.features.comparisons import compare
 from verl_puer.features.copies import are_copies
 from verl_puer.features.pooled import Profile
-from verl_puer.features.store import Features, FeatureStore
+from verl_puer.features.store import FeatureStore
 from verl_puer.features.vectors import Vocabulary, row_sums
 from verl_puer.parallel.workers import HERE, Chunk, Workers
 

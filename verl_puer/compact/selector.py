@@ -6,16 +6,17 @@ from pathlib import Path
 
 import numpy as np
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
 
 from verl_puer.compact.grpo import FeatureLists, train_by_grpo
+from verl_puer.compact.logistic import fit_logistic
 from verl_puer.compact.weighting import example_weights
 from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.data.pairs import Floats, Lists, TrainingLists
 from verl_puer.data.rivals import UNIQUE_SHARE
-from verl_puer.features.store import Features, Views
+from verl_puer.features.cache import Features
+from verl_puer.features.store import Views
+from verl_puer.parallel.workers import one_thread
 from verl_puer.reward import Weights
 from verl_puer.roles import GrpoOutcome
 
@@ -90,7 +91,5 @@ def _cold_start(lists: FeatureLists, weights: Floats) -> Floats:
     if len(np.unique(lists.labels)) < 2:
         # With nothing to tell apart, follow the Matcher's score, which comes after the intercept.
         return np.eye(lists.features.shape[1])[1]
-    model = LogisticRegression(C=PENALTY, solver="newton-cholesky")
-    with threadpool_limits(1):
-        model.fit(lists.features[:, 1:], lists.labels, sample_weight=weights)
-    return np.r_[model.intercept_, model.coef_[0]]
+    with one_thread():
+        return fit_logistic(lists.features[:, 1:], lists.labels, weights, PENALTY)

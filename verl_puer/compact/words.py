@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from verl_puer.data.pairs import SIDE_NAMES, Flags, Floats, Pairs, Rows
-from verl_puer.features.store import Features, FeatureStore
+from verl_puer.features.cache import Features
+from verl_puer.features.overlap import shared_terms
+from verl_puer.features.store import FeatureStore
 from verl_puer.features.vectors import Vocabulary, row_maxima, row_sums
 
 # How many sightings the broader estimate is worth, when a word has few of its own.
@@ -27,8 +29,8 @@ class Words:
     def of(cls, store: FeatureStore, pairs: Pairs) -> Self:
         sides = list(zip(store.sides, store.link.main_columns, pairs.ends, strict=True))
         own = [table.terms(main, "words")[rows] for table, main, rows in sides]
-        whole = [table.terms(table.all_columns, "words")[rows] for table, _, rows in sides]
-        shared = own[0].multiply(whole[1]), own[1].multiply(whole[0])
+        both = shared_terms(*(table.terms(table.all_columns, "words") for table in store.sides), pairs)
+        shared = own[0].multiply(both), own[1].multiply(both)
         return cls(shared, (own[0] - shared[0], own[1] - shared[1]))
 
     def count(self, labels: Flags) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from verl_puer.data.pairs import AnyCandidates, AnyPairs, Flags, Pairs, Rows
+from verl_puer.data.pairs import AnyCandidates, AnyPairs, Flags, Pairs, Rows, by_merit
 from verl_puer.data.table import Columns, Record, Table, key_of
 
 # Pairs of (left column, right column), the most telling first.
@@ -64,7 +64,11 @@ class Link:
 
     def best_ranked(self, lists: AnyCandidates) -> AnyCandidates:
         """Return each pair of the records' lists once, as the list that ranks it best has it."""
-        return self.distinct(lists[np.lexsort([lists.rank, lists.grown])]) if self.within_one_table else lists
+        if not self.within_one_table:
+            return lists
+        lists = self.oriented(self.without_self_pairs(lists))
+        order, _ = by_merit(lists.left, -lists.right.astype(float), lists.grown * 2**32 + lists.rank.astype(np.int64))
+        return lists[order[np.diff(lists.keys[order], prepend=-1) != 0]]
 
     def directed(self, pairs: AnyPairs) -> AnyPairs:
         """Return each pair as every left record that is in it sees it. Within one table, that is twice."""

@@ -17,6 +17,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from verl_puer.compiled import compiled
+
 Rows = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -252,10 +254,42 @@ def expand_ranges(starts: Rows, counts: Rows) -> tuple[Rows, Rows]:
     return ranges, starts[ranges] + np.arange(len(ranges)) - (np.cumsum(counts) - counts)[ranges]
 
 
-def by_merit(owners: Rows, merit: Floats, *tie_breakers: Rows) -> tuple[Rows, Rows]:
-    """Return the order that puts each owner's pairs together, best first, and their places, from 0, in that order."""
-    order = np.lexsort([*tie_breakers, -merit, owners])
-    return order, np.arange(len(order)) - owners[order].searchsorted(owners[order])
+def by_merit(owners: Rows, merit: Floats, ties: Rows | None = None) -> tuple[Rows, Rows]:
+    """Return the order that puts each owner's pairs together, best first, and their places, from 0, in that order.
+
+    Of two with the same merit, the lower in `ties` comes first, and else the earlier. NaN comes last.
+    """
+    ties = np.zeros(len(owners), np.int64) if ties is None else ties
+    owners = owners - owners.min(initial=0)
+    return _by_merit(owners, np.bincount(owners), np.fmax(merit, -np.inf, dtype=float), ties)
+
+
+@compiled
+def _by_merit(owners: Rows, sizes: Rows, merit: Floats, ties: Rows) -> tuple[Rows, Rows]:
+    """Sort by counting, and then each owner's few by Shell's method. `np.lexsort` takes ten times as long."""
+    order, places, starts = np.empty(len(owners), np.int64), np.empty(len(owners), np.int64), np.cumsum(sizes)
+    for pair in range(len(owners) - 1, -1, -1):
+        starts[owners[pair]] -= 1
+        order[starts[owners[pair]]] = pair
+    for owner in range(len(sizes)):
+        own, gap = order[starts[owner] : starts[owner] + sizes[owner]], 1
+        while 9 * gap < len(own):
+            gap = 3 * gap + 1
+        while gap:
+            for last in range(gap, len(own)):
+                pair, at = own[last], last
+                while at >= gap:
+                    other = own[at - gap]
+                    if merit[other] > merit[pair] or (
+                        merit[other] == merit[pair] and (ties[other], other) < (ties[pair], pair)
+                    ):
+                        break
+                    own[at], at = other, at - gap
+                own[at] = pair
+            gap //= 3
+        for place in range(len(own)):
+            places[starts[owner] + place] = place
+    return order, places
 
 
 def places_by_merit(owners: Rows, merit: Floats) -> Rows:

@@ -6,69 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from verl_puer.data.pairs import Flags, Floats, Labels, Pairs, Rows
+from verl_puer.compiled import compiled
+from verl_puer.data.pairs import Floats, Labels, Pairs, Rows
 from verl_puer.features.copies import later_copies
 from verl_puer.inputs import Task
 
 NEGLIGIBLE = 0.05
 # A pair that was not proposed, or is negligible, counts as a non-match of this weight, since many are merely sparse.
 ABSENT_WEIGHT = 0.5
-
-
-class _Groups:
-    """Rows that merge into groups. A group is named by one of its rows."""
-
-    def __init__(
-        self, start: Rows, pairs: Pairs, probability: Floats, denied: Pairs, compared: Rows, copies: Flags
-    ) -> None:
-        """`start` names each row's first group. `compared` and `copies` are by row, and are summed by group."""
-        self.group_of = start.copy()
-        self.compared, self.copies = (np.bincount(start, own, len(start)).tolist() for own in (compared, copies))
-        self.members: dict[int, list[int]] = {}
-        for row, group in enumerate(start.tolist()):
-            self.members.setdefault(group, []).append(row)
-        # For each group and each other one: the sum of their pairs' probabilities, and how many pairs that is.
-        self.links: list[dict[int, tuple[float, int]]] = [{} for _ in start]
-        ends = np.sort([start[pairs.left], start[pairs.right]], axis=0)
-        between = pd.Series(probability).groupby(list(ends), sort=False).agg(["sum", "size"])
-        for (a, b), total, count in zip(between.index, between["sum"].tolist(), between["size"].tolist(), strict=True):
-            if a != b:
-                self.links[a][b] = self.links[b][a] = total, count
-        self.denied: dict[int, list[int]] = {}  # for each group, rows that a member is said to differ from
-        for a, b in denied.tuples():
-            self.denied.setdefault(start[a], []).append(b)
-            self.denied.setdefault(start[b], []).append(a)
-
-    def mean(self, a: int, b: int) -> float:
-        total, count = self.links[a][b]
-        # A record is compared with a few others only, and never with a later copy, so not every pair is possible.
-        crossing = len(self.members[a]) * len(self.members[b]) - self.copies[a] * self.copies[b]
-        possible = min(crossing, self.compared[a], self.compared[b])
-        return total / (count + ABSENT_WEIGHT * max(possible - count, 0))
-
-    def may_merge(self, a: int, b: int) -> bool:
-        return (
-            a in self.members
-            and b in self.members
-            and not any(self.group_of[row] == b for row in self.denied.get(a, ()))
-        )
-
-    def merge(self, a: int, b: int) -> list[tuple[int, int]]:
-        """Merge two groups, and return the pairs of groups that have gained links."""
-        gone, stays = (a, b) if len(self.members[a]) < len(self.members[b]) else (b, a)
-        self.group_of[self.members[gone]] = stays
-        self.members[stays] += self.members.pop(gone)
-        self.compared[stays] += self.compared[gone]
-        self.copies[stays] += self.copies[gone]
-        if gone in self.denied:
-            self.denied.setdefault(stays, []).extend(self.denied.pop(gone))
-        moved, self.links[gone] = self.links[gone], {}
-        for other, (total, count) in moved.items():
-            del self.links[other][gone]
-            if other != stays:
-                own_total, own_count = self.links[stays].get(other, (0, 0))
-                self.links[stays][other] = self.links[other][stays] = own_total + total, own_count + count
-        return [(stays, other) for other in moved if other != stays]
 
 
 @dataclass(frozen=True)
@@ -86,36 +31,101 @@ def average_linkage(task: Task, pairs: Pairs, probability: Floats, linkage: Link
     highest mean probability merge, for as long as that reaches the cut-off. Only a known match joins a non-match.
     """
     labels, counts = Labels.concat(task.labels, ruled), probability > min(NEGLIGIBLE, linkage.cutoff)
-    denied, start = labels[~labels.is_match], np.arange(len(task.link.left))
+    denied, rows, joined = Pairs(*labels[~labels.is_match].ends), np.arange(len(task.link.left)), Pairs.empty()
     if (settled := linkage.settled) is not None:
         is_refuted = np.isin(settled, settled[denied.left][settled[denied.left] == settled[denied.right]])
-        start = np.where(is_refuted, start, pd.Series(start).groupby(settled).transform("first"))
-    compared = np.minimum(np.bincount(np.r_[pairs.ends], minlength=len(start)), linkage.neighbors)
-    groups = _Groups(
-        start, Pairs(*pairs.ends)[counts], probability[counts], denied, compared, later_copies(task.store.left)
+        firsts = pd.Series(rows).groupby(settled).transform("first").to_numpy()
+        joined = Pairs(rows, firsts)[~is_refuted & (rows != firsts)]
+    links, forced = Pairs.concat(Pairs(*pairs.ends)[counts], denied), Pairs.concat(joined, labels.matches)
+    return _merge(
+        np.c_[links.ends],
+        np.r_[probability[counts], np.full(len(denied), -np.inf)],
+        np.c_[forced.ends],
+        len(joined) + len(task.labels.matches),
+        np.minimum(np.bincount(np.r_[pairs.ends], minlength=len(rows)), linkage.neighbors),
+        later_copies(task.store.left).astype(np.int64),
+        float(linkage.group_cutoff),
+        float(linkage.cutoff - linkage.group_cutoff),
     )
-    known = len(task.labels.matches)
-    for at, rows in enumerate(labels.matches.tuples()):
-        a, b = groups.group_of[list(rows)].tolist()
-        if a != b and (at < known or groups.may_merge(a, b)):
-            groups.merge(a, b)
-    queue, allowance = list[tuple[float, int, int]](), linkage.cutoff - linkage.group_cutoff
 
-    def offer(a: int, b: int) -> None:
-        total, count = groups.links[a][b]
-        needed = linkage.group_cutoff + allowance / count
-        # Most links fall short even before the absent pairs are counted.
-        if total >= needed * count and (chance := groups.mean(a, b)) >= needed:
-            heapq.heappush(queue, (-chance, a, b))
 
-    for a in groups.members:
-        for b in groups.links[a]:
-            if a < b:
-                offer(a, b)
-    while queue:
-        offered, a, b = heapq.heappop(queue)
-        if groups.may_merge(a, b):
+@compiled
+def _merge(
+    ends: Rows, total: Floats, forced: Rows, sure: int, compared: Rows, copies: Rows, cutoff: float, allowance: float
+) -> Rows:
+    """Return each row's group, which is named by one of its rows. The arrays are used up.
+
+    A link joins two groups, its `ends`, and holds the `total` of their pairs' probabilities. A non-match makes that
+    minus infinity, which stops any merge but the first `sure` of the `forced` ones. `compared` and `copies` are by row,
+    and are summed by group.
+    """
+    parent, size, count = np.arange(len(compared)), np.ones(len(compared), np.int64), np.ones(len(ends), np.int64)
+    link_between = {-1: -1}
+    # Each group has a chain of its links' ends, of which link n has 2n and 2n + 1.
+    first_end, next_end = np.full(len(parent), -1), np.full(2 * len(ends), -1)
+
+    def key(a: int, b: int) -> int:
+        return min(a, b) * len(parent) + max(a, b)
+
+    def root(row: int) -> int:
+        group = row
+        while parent[group] != group:
+            group = parent[group]
+        return group
+
+    def mean(link: int) -> float:
+        a, b = ends[link]
+        # A record is compared with a few others only, and never with a later copy, so not every pair is possible.
+        possible = min(size[a] * size[b] - copies[a] * copies[b], compared[a], compared[b])
+        return total[link] / (count[link] + ABSENT_WEIGHT * max(possible - count[link], 0))
+
+    def enter(link: int) -> int:
+        """Return the link between its two groups, to which it is added if they had one already."""
+        kept = link_between.setdefault(key(ends[link, 0], ends[link, 1]), link)
+        if kept != link:
+            total[kept], count[kept], count[link] = total[kept] + total[link], count[kept] + count[link], 0
+        return kept
+
+    for end in range(2 * len(ends)):
+        next_end[end], first_end[ends[end // 2, end % 2]] = first_end[ends[end // 2, end % 2]], end
+    changed = list(range(len(ends)))
+    for link in changed:
+        enter(link)
+    queue, step = [(0.0, 0)], 0
+    while True:
+        if step < len(forced):
+            a, b, step = root(forced[step, 0]), root(forced[step, 1]), step + 1
+            if a == b or (step > sure and key(a, b) in link_between and total[link_between[key(a, b)]] < 0):
+                continue
+        else:
+            while changed:
+                link = changed.pop()
+                if count[link] and mean(link) >= cutoff + allowance / count[link]:
+                    heapq.heappush(queue, (-mean(link), link))
+            offered, link = heapq.heappop(queue)
+            if offered == 0:
+                break
             # A group may have grown since the offer, by rows that have no pair with the other.
-            for changed in groups.merge(a, b) if groups.mean(a, b) >= -offered else [(a, b)]:
-                offer(*changed)
-    return groups.group_of
+            if not count[link] or mean(link) < -offered:
+                changed.append(link)
+                continue
+            a, b = ends[link, 0], ends[link, 1]
+        gone, stays = (a, b) if size[a] < size[b] else (b, a)
+        parent[gone] = stays
+        size[stays] += size[gone]
+        compared[stays] += compared[gone]
+        copies[stays] += copies[gone]
+        while first_end[gone] >= 0:
+            end = first_end[gone]
+            link, first_end[gone] = end // 2, next_end[end]
+            if count[link]:
+                del link_between[key(ends[link, 0], ends[link, 1])]
+                ends[link, end % 2] = stays
+                if ends[link, 0] == ends[link, 1]:
+                    count[link] = 0
+                else:
+                    next_end[end], first_end[stays] = first_end[stays], end
+                    changed.append(enter(link))
+    for row in range(len(parent)):
+        parent[row] = root(row)
+    return parent

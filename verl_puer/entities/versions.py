@@ -12,7 +12,8 @@ from sparse_dot_topn import sp_matmul_topn
 
 from verl_puer.data.pairs import Flags, Rows
 from verl_puer.data.table import Table, plain_id
-from verl_puer.features.vectors import DIMENSIONS, row_dots, scale_terms, terms_of, unit_rows
+from verl_puer.features.terms import DIMENSIONS, Tokens
+from verl_puer.features.vectors import row_dots, scale_terms, unit_rows
 
 # Cosines of rare n-grams. Below the first, a row's id has come to name something else. With no ids to go by, an edited
 # row must reach the second.
@@ -53,11 +54,11 @@ def follow(earlier: Sequence[Table], now: Sequence[Table], *, numbered: bool) ->
     A row is found by its text, or else by its id if it is still alike. Its own table is searched first.
     """
     old, new = _records(earlier), _records(now)
-    successors, sample = np.full(len(old), -1), terms_of(old["text"][:RARITY_ROWS].tolist(), "grams")
+    successors, sample = np.full(len(old), -1), Tokens.of(old["text"][:RARITY_ROWS].tolist()).terms("grams")
     rarity = np.log((sample.shape[0] + 1) / (np.bincount(sample.indices, minlength=DIMENSIONS) + 1), dtype=np.float32)
 
     def vectors(texts: pd.Series) -> csr_matrix:
-        return unit_rows(scale_terms(terms_of(texts.tolist(), "grams"), rarity))
+        return unit_rows(scale_terms(Tokens.of(texts.tolist()).terms("grams"), rarity))
 
     def by_text(columns: list[str]) -> pd.DataFrame:
         # Of several copies, the first is paired with the first.

@@ -1,6 +1,5 @@
 """Features of identifiers such as model numbers, however they are punctuated."""
 
-import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from rapidfuzz import fuzz, process
 from verl_puer.data.formats import NUMBERS
 from verl_puer.data.pairs import Floats, Pairs, Rows
 from verl_puer.data.table import Columns
+from verl_puer.features.overlap import Texts
 from verl_puer.features.store import FeatureStore, TableFeatures
 from verl_puer.features.text import squeeze
 
@@ -28,6 +28,7 @@ class _Codes:
     """The codes of all rows, end to end."""
 
     texts: NDArray[np.object_]
+    searchable: Texts
     lengths: Rows
     starts: Rows
 
@@ -40,7 +41,9 @@ class _Codes:
                 tokens = map(squeeze, _WITH_DIGIT.findall(" ".join(cells)))
                 found += dict.fromkeys(islice((token for token in tokens if len(token) >= MIN_LENGTH), MAX_CODES))
                 starts.append(len(found))
-            return cls(np.array(found, object), np.fromiter(map(len, found), np.int64), np.array(starts))
+            return cls(
+                np.array(found, object), Texts.of(found), np.fromiter(map(len, found), np.int64), np.array(starts)
+            )
 
         return table.cache.get_or_compute(("codes", columns), find)
 
@@ -57,8 +60,8 @@ def found_codes(store: FeatureStore, pairs: Pairs, columns: tuple[Columns, Colum
     for side, (table, other) in enumerate((store.sides, store.sides[::-1])):
         codes = _Codes.of(table, columns[side])
         owners, places = codes.spread(rows[side])
-        records, lengths = other.squeezed(other.all_columns)[rows[1 - side][owners]], codes.lengths[places]
-        found = lengths * np.fromiter(map(operator.contains, records, codes.texts[places]), bool)
+        records, lengths = other.searchable(other.all_columns), codes.lengths[places]
+        found = lengths * records.contain(rows[1 - side][owners], codes.searchable, places)
         shares.append(np.bincount(owners, found, len(pairs)) / np.bincount(owners, lengths, len(pairs)))
         np.maximum.at(longest, owners, found.astype(float))
     yield "left codes found", shares[0]
@@ -74,15 +77,18 @@ def near_codes(store: FeatureStore, pairs: Pairs) -> Iterator[tuple[str, Floats]
     owners, left_places = left.spread(pairs.left)
     left_code, right_places = right.spread(pairs.right[owners])
     owners = owners[left_code]
-    right_code = owners * len(right.texts) + right_places
-    a, b = left.texts[left_places[left_code]], right.texts[right_places]
+    right_code = owners * MAX_CODES + right_places - right.starts[pairs.right[owners]]
+    left_places = left_places[left_code]
+    has_right = left.searchable.contain(left_places, right.searchable, right_places)
+    has_left = right.searchable.contain(right_places, left.searchable, left_places)
     # A code that both records hold is accounted for, and is near no other.
-    alone = ~np.isin(left_code, left_code[a == b]) & ~np.isin(right_code, right_code[a == b])
-    owners, a, b = owners[alone], a[alone], b[alone]
+    is_same = has_left & has_right
+    alone = ~np.isin(left_code, left_code[is_same]) & ~np.isin(right_code, right_code[is_same])
+    owners, inside = owners[alone], (has_left | has_right)[alone]
     near, nested = np.zeros((2, len(pairs)))
     if len(owners):
+        a, b = left.texts[left_places[alone]], right.texts[right_places[alone]]
         similarity = process.cpdist(a, b, scorer=fuzz.ratio, score_cutoff=MIN_SIMILARITY).astype(float) / 100
-        inside = np.fromiter(map(operator.contains, a, b), bool) | np.fromiter(map(operator.contains, b, a), bool)
         np.maximum.at(near, owners, similarity * ~inside)
         np.maximum.at(nested, owners, similarity * inside)
     yield "codes nearly equal", near

@@ -83,7 +83,7 @@ def _generations_differ(store: FeatureStore, pairs: Pairs) -> Flags:
 def _cells_are_swapped(store: FeatureStore, pairs: Pairs) -> Flags:
     swapped, sides = np.zeros(len(pairs), bool), list(zip(store.sides, pairs.ends, strict=True))
     fields = [
-        [table.squeezed((column,))[rows] for (table, rows), column in zip(sides, columns, strict=True)]
+        [table.squeezed((column,), rows) for (table, rows), column in zip(sides, columns, strict=True)]
         for columns in store.link.alignment
     ]
     for (left, right), (other_left, other_right) in combinations(fields, 2):
@@ -96,8 +96,8 @@ def _names_differ(called: set[str], store: FeatureStore, pairs: Pairs) -> Flags:
     for columns in store.link.alignment:
         if any(squeeze(name.lower()) in called for name in columns):
             ends = list(zip(store.sides, columns, pairs.ends, strict=True))
-            names = [table.squeezed((column,))[rows] for table, column, rows in ends]
-            records = [table.squeezed(table.all_columns)[rows] for table, _, rows in ends]
+            names = [table.squeezed((column,), rows) for table, column, rows in ends]
+            records = [table.squeezed(table.all_columns, rows) for table, _, rows in ends]
             # A name may be misspelt, cut short, or filed under another column.
             is_absent = [
                 (process.cpdist(name, other, scorer=fuzz.partial_ratio) < FOUND_ELSEWHERE)

@@ -1,11 +1,12 @@
 """Rows that hold the same cells, field by field."""
 
+import numpy as np
 import pandas as pd
 
 from verl_puer.data.pairs import Flags, Pairs, Rows
 from verl_puer.data.table import Columns
 from verl_puer.features.store import FeatureStore, TableFeatures
-from verl_puer.features.text import each_distinct, hashes, squeeze
+from verl_puer.features.text import hashes, squeeze
 
 
 def are_copies(store: FeatureStore, pairs: Pairs) -> Flags:
@@ -29,5 +30,5 @@ def _cells(table: TableFeatures, aligned: Columns) -> Rows:
         return "\n".join([*cells[: len(aligned)], *sorted(filter(None, cells[len(aligned) :]))])
 
     names = [*aligned, *(name for name in table.all_columns if name not in aligned)]
-    columns = (each_distinct(spaced, table.text(name)) for name in names)
+    columns = (np.array(list(map(spaced, values.text)), object)[values.of_row] for values in map(table.values, names))
     return table.cache.get_or_compute(("cells", aligned), lambda: hashes(map(text, zip(*columns, strict=True))))

@@ -9,8 +9,9 @@ from scipy.sparse import csr_matrix
 from verl_puer.data.pairs import Floats, Pairs
 from verl_puer.data.table import Columns
 from verl_puer.features.store import FeatureStore, TableFeatures
+from verl_puer.features.terms import TERMS, hash_terms
 from verl_puer.features.text import squeeze, words
-from verl_puer.features.vectors import TERMS, Vocabulary, hash_terms, row_dots, row_sums, unit_rows
+from verl_puer.features.vectors import Vocabulary, row_dots, row_sums, unit_rows
 
 HEAD, TAIL, DECAY = 5, 4, 0.85
 # A token's weight, by its place and the line's length. A line starts with the name, and ends with boilerplate.

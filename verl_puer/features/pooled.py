@@ -11,7 +11,8 @@ import numpy as np
 
 from verl_puer.data.formats import DATES, NUMBERS
 from verl_puer.data.pairs import Floats
-from verl_puer.features.store import Features, FeatureStore, TableFeatures
+from verl_puer.features.cache import Features
+from verl_puer.features.store import FeatureStore, TableFeatures
 
 KINDS = "name", "category", "date", "code", "amount", "text"
 SAMPLE_CELLS = 2000
@@ -114,7 +115,7 @@ ORDER = [
 
 
 def _kind_and_weight(table: TableFeatures, name: str) -> tuple[str, float]:
-    cells = list(filter(None, table.text(name)[:SAMPLE_CELLS])) or [""]
+    cells = list(filter(None, table.text(name, slice(SAMPLE_CELLS)))) or [""]
     counts, format_ = np.array(list(Counter(cells).values())), table.table.formats[name]
     weight = -np.log(((counts * (counts - 1)).sum() + 1) / (len(cells) * (len(cells) - 1) + 1))
     lengths, text = Counter(map(len, cells)), "".join(cells)

@@ -1,10 +1,10 @@
 """Keeps what is derived from tables and from pairs, so that each round of co-training costs less than the first."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
@@ -12,42 +12,22 @@ from verl_puer.data import formats
 from verl_puer.data.dataset import Link, NewTables
 from verl_puer.data.pairs import AnyPairs, Flags, Floats, Pairs, Rows
 from verl_puer.data.table import Columns, Record, Table
-from verl_puer.features.text import each_distinct, has_word, hashes, normalise, squeeze
-from verl_puer.features.vectors import TERMS, Vocabulary, terms_in_any, terms_of
-
-Value = TypeVar("Value")
-
-# Past this many, pairs are computed again each time, so that memory does not grow with the tables.
-MAX_KEPT_PAIRS = 1_000_000
+from verl_puer.features.cache import Cache, Features, KeptPairs
+from verl_puer.features.overlap import Texts, own_weight
+from verl_puer.features.terms import TERMS, Tokens, terms_in_any
+from verl_puer.features.text import hashes, normalise, squeeze
+from verl_puer.features.vectors import CHUNK, Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
-    """Named comparisons, with a row for each pair. One with a blank is missing (NaN), never agreement."""
+class Values:
+    """A column's distinct cells. They repeat, so each is worked on once."""
 
-    names: list[str]
-    values: NDArray[np.floating[Any]]
-
-    @classmethod
-    def of(cls, named: dict[str, Floats], dtype: type = np.float32) -> Self:
-        return cls(list(named), np.array(list(named.values()), dtype).T)
-
-    def __getitem__(self, rows: NDArray[Any]) -> "Features":
-        return Features(self.names, self.values[rows])
-
-    def beside(self, other: "Features") -> "Features":
-        return Features(self.names + other.names, np.hstack([self.values, other.values]))
-
-    def select(self, names: list[str]) -> NDArray[np.floating[Any]]:
-        """Return these columns, so that a feature which is added or moved cannot change a saved model's answers."""
-        return self.values.take(list(map(self.names.index, names)), axis=1)
-
-
-class Cache(dict[Hashable, Any]):
-    def get_or_compute(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        if key not in self:
-            self[key] = compute()
-        return self[key]
+    of_row: Rows  # the place of each row's cell
+    text: NDArray[np.object_]  # normalised
+    squeezed: NDArray[np.object_]  # also without punctuation or spaces
+    lengths: Rows  # of `squeezed`
+    numbers: Floats | None  # in a column of numbers, with NaN for a blank
 
 
 class TableFeatures:
@@ -56,54 +36,66 @@ class TableFeatures:
     def __init__(self, table: Table) -> None:
         self.table, self.all_columns, self.cache = table, tuple(table.columns), Cache()
 
-    def values(self, name: str) -> list[str | None]:
-        """Return each cell's number or date in one spelling, or None."""
-        cells, format_ = self.table.columns[name], self.table.formats[name]
-        return self.cache.get_or_compute(("values", name), lambda: formats.values(cells, format_))
+    def values(self, name: str) -> Values:
+        def spell() -> Values:
+            places, format_ = dict[str, int](), self.table.formats[name]
+            of_row = np.array([places.setdefault(cell, len(places)) for cell in self.table.columns[name]], np.int64)
+            read = formats.values(list(places), format_)
+            text = np.array([value or normalise(cell) for value, cell in zip(read, places, strict=True)], object)
+            squeezed = np.array(list(map(squeeze, text)), object)
+            numbers = np.array(read, float) if format_ in formats.NUMBERS else None
+            return Values(of_row, text, squeezed, np.fromiter(map(len, squeezed), np.int64), numbers)
+
+        return self.cache.get_or_compute(("values", name), spell)
 
     def numbers(self, name: str) -> Floats | None:
         """Return a column of numbers as floats, with NaN for a blank, or None for any other column."""
-        if self.table.formats[name] not in formats.NUMBERS:
+        values = self.values(name)
+        if (numbers := values.numbers) is None:
             return None
-        return self.cache.get_or_compute(("numbers", name), lambda: np.array(self.values(name), float))
+        return self.cache.get_or_compute(("numbers", name), lambda: numbers[values.of_row])
 
     def filled(self, name: str) -> Flags:
         return self.cache.get_or_compute(("filled", name), lambda: np.array(list(map(bool, self.table.columns[name]))))
 
-    def text(self, name: str) -> list[str]:
+    def text(self, name: str, rows: Rows | slice = slice(None)) -> NDArray[np.object_]:
         """Return a column's normalised text."""
+        return self.values(name).text[self.values(name).of_row[rows]]
 
-        def spell() -> list[str]:
-            cells = zip(self.values(name), each_distinct(normalise, self.table.columns[name]), strict=True)
-            return [value or text for value, text in cells]
+    def lines(self, columns: Columns) -> Iterator[str]:
+        """Yield each row's normalised text in these columns."""
+        return map(" ".join, zip(*map(self.text, columns), strict=True))
 
-        return self.cache.get_or_compute(("text", name), spell)
-
-    def lines(self, columns: Columns) -> list[str]:
-        """Return each row's normalised text in these columns."""
-        return list(map(" ".join, zip(*map(self.text, columns), strict=True)))
-
-    def squeezed(self, columns: Columns) -> NDArray[np.object_]:
+    def squeezed(self, columns: Columns, rows: Rows | slice = slice(None)) -> NDArray[np.object_]:
         """Return each row's text in these columns, without punctuation or spaces."""
+        cells = [values.squeezed[values.of_row[rows]] for values in map(self.values, columns)]
+        return cells[0] if len(cells) == 1 else np.array(list(map("".join, zip(*cells, strict=True))), object)
 
-        def build() -> NDArray[np.object_]:
-            if len(columns) == 1:
-                return np.array(each_distinct(squeeze, self.text(columns[0])), object)
-            cells = zip(*(self.squeezed((name,)) for name in columns), strict=True)
-            return np.array(list(map("".join, cells)), object)
+    def searchable(self, columns: Columns) -> Texts:
+        """The same, in a form that can be searched."""
+        return self.cache.get_or_compute(("searchable", columns), lambda: Texts.of(self.squeezed(columns)))
 
-        return self.cache.get_or_compute(("squeezed", columns), build)
+    def tokens(self, name: str) -> Tokens:
+        """Return the tokens of a column's distinct cells."""
+        return self.cache.get_or_compute(("tokens", name), lambda: Tokens.of(self.values(name).text))
 
     def terms(self, columns: Columns, kind: str) -> csr_matrix:
         """Return which terms of one kind each row holds in these columns, as ones."""
 
         def build() -> csr_matrix:
-            if len(columns) == 1:
-                # A whole value is one term.
-                return terms_of(list(self.squeezed(columns)) if kind == "values" else self.text(columns[0]), kind)
-            return terms_in_any([self.terms((name,), kind) for name in columns])
+            if len(columns) > 1:
+                return terms_in_any([self.terms((name,), kind) for name in columns])
+            values = self.values(columns[0])
+            # A whole value is one term.
+            tokens = Tokens.of(values.squeezed) if kind == "values" else self.tokens(columns[0])
+            return tokens.terms(kind)[values.of_row]
 
         return self.cache.get_or_compute(("terms", columns, kind), build)
+
+    def weight(self, columns: Columns, kind: str, vocabulary: Vocabulary) -> Floats:
+        """Return the rarity of each row's terms in these columns: its sum, and the sum of its squares."""
+        key = "weight", columns, kind, vocabulary.digest
+        return self.cache.get_or_compute(key, lambda: own_weight(self.terms(columns, kind), vocabulary.rarity[kind]))
 
     def fingerprints(self) -> Rows:
         """Return a hash of each row's words, which ids, the order of rows and columns, and spelling do not affect."""
@@ -117,7 +109,7 @@ class TableFeatures:
 
     def blank_rows(self) -> Flags:
         """Return which rows hold no letter or digit."""
-        return self.cache.get_or_compute("blank", lambda: ~np.array(list(map(has_word, self.lines(self.all_columns)))))
+        return self.cache.get_or_compute("blank", lambda: np.diff(self.terms(self.all_columns, "words").indptr) == 0)
 
 
 class FeatureStore:
@@ -133,24 +125,27 @@ class FeatureStore:
         def count() -> Vocabulary:
             # Copies of a record do not make its words common.
             sides = [(side, np.unique(side.fingerprints(), return_index=True)[1]) for side in self.sides]
-            terms = {kind: [side.terms(side.all_columns, kind)[rows] for side, rows in sides] for kind in TERMS}
-            return Vocabulary.count(terms, sum(len(rows) for _, rows in sides))
+
+            def listed(kind: str) -> Iterator[NDArray[np.int32]]:
+                for side, rows in sides:
+                    terms = side.terms(side.all_columns, kind)
+                    yield from (terms[part].indices for part in np.array_split(np.sort(rows), len(rows) // CHUNK + 1))
+
+            return Vocabulary.count({kind: listed(kind) for kind in TERMS}, sum(len(rows) for _, rows in sides))
 
         return self.left.cache.get_or_compute(("vocabulary", self.right.table), count)
 
     def for_pairs(self, key: Hashable, pairs: Pairs, compute: Callable[[Pairs], Features]) -> Features:
         """Return `compute(pairs)`, computing each pair once however many rounds ask."""
-        asked = pairs.keys
-        keys, kept = self.cache.get(key, (asked[:0], None))
-        if len(keys) + len(pairs) > MAX_KEPT_PAIRS:
-            return compute(pairs)
-        is_new = ~asked.duplicated() & (keys.get_indexer(asked) < 0)
-        if kept is None or is_new.any():
-            new = compute(pairs[is_new])
-            kept = new if kept is None else Features(new.names, np.concatenate([kept.values, new.values]))
-            keys = keys.append(asked[is_new])
-            self.cache[key] = keys, kept
-        return kept[keys.get_indexer(asked)]
+        return self.cache.get_or_compute(key, KeptPairs).get_or_compute(pairs, compute)
+
+    def distinct_cells(self, pairs: Pairs, left: str, right: str) -> tuple[Pairs, Rows]:
+        """Return one of the pairs for each two cells that they hold in these columns, and each pair's place there."""
+        cells = Pairs(self.left.values(left).of_row[pairs.left], self.right.values(right).of_row[pairs.right])
+        places, distinct = pd.factorize(cells.keys.to_numpy())
+        chosen = np.empty(len(distinct), np.int64)
+        chosen[places] = np.arange(len(places))
+        return Pairs(*pairs.ends)[chosen], places
 
     def gather(self, pairs: AnyPairs, new: NewTables = (None, None)) -> tuple["FeatureStore", AnyPairs]:
         """Return a store of only the rows in `pairs`, and the pairs in its positions."""

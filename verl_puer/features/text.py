@@ -1,8 +1,7 @@
 """Records as text, and text as terms."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from hashlib import blake2b
-from typing import TypeVar
 
 import numpy as np
 import regex
@@ -13,17 +12,25 @@ from verl_puer.data.table import Record
 from verl_puer.features.scripts import fold
 from verl_puer.features.units import in_usual_units
 
-Value = TypeVar("Value")
-
 # Only this much of a cell is compared, so that one huge cell cannot dominate time or memory.
 COMPARED_CHARACTERS, COMPARED_ENDING = 2000, 1000
 
-_PUNCTUATION = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_PUNCTUATION = regex.compile(r"[^\p{L}\p{M}\p{N}]")
 # These scripts write no spaces between words.
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{Nl}]]"
 _LETTER = rf"[[\p{{L}}\p{{Nl}}\p{{No}}]--{_UNSPACED}]"
 _WORD = regex.compile(rf"\d+(?:\.\d+)?|{_UNSPACED}\p{{M}}*|{_LETTER}[{_LETTER}\p{{M}}]*", regex.VERSION1)
 _UNSPACED_RUN = regex.compile(_UNSPACED, regex.VERSION1)
+
+
+class _WithoutPunctuation(dict[int, int | None]):
+    """A table for `str.translate`, which is many times as fast as a pattern."""
+
+    def __missing__(self, code: int) -> int | None:
+        return self.setdefault(code, None if _PUNCTUATION.match(chr(code)) else code)
+
+
+_WITHOUT_PUNCTUATION = _WithoutPunctuation()
 
 
 def serialise(record: Record) -> str:
@@ -39,23 +46,13 @@ def normalise(cell: str) -> str:
     return in_usual_units(fold(cell))
 
 
-def each_distinct(function: Callable[[str], Value], cells: Sequence[str]) -> list[Value]:
-    """Return `function` of each cell, and call it once for each distinct one, since a column's values repeat."""
-    results = {cell: function(cell) for cell in set(cells)}
-    return [results[cell] for cell in cells]
-
-
-def has_word(text: str) -> bool:
-    return bool(_WORD.search(text))
-
-
 def hashes(rows: Iterable[str]) -> NDArray[np.int64]:
-    return np.array([int.from_bytes(blake2b(row.encode(), digest_size=7).digest()) for row in rows], np.int64)
+    return np.fromiter((int.from_bytes(blake2b(row.encode(), digest_size=7).digest()) for row in rows), np.int64)
 
 
 def squeeze(text: str) -> str:
     """Drop punctuation and spaces, so that `KX-TG 6700` meets `kxtg6700`."""
-    return _PUNCTUATION.sub("", text)
+    return text.translate(_WITHOUT_PUNCTUATION)
 
 
 def grams(token: str) -> list[str]:

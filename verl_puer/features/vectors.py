@@ -1,77 +1,25 @@
 """Sparse TF-IDF vectors of records, shared by the Blocker and the compact Matcher."""
 
-from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property
 from hashlib import blake2b
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_matrix, vstack
-from sklearn.feature_extraction import FeatureHasher
-from sklearn.utils import murmurhash3_32
+from scipy.sparse import csr_matrix
 
-from verl_puer.data.pairs import Pairs
-from verl_puer.features import text
+from verl_puer.features.terms import DIMENSIONS, TERMS
 
-# Terms are hashed, so that a record never seen in fitting needs no new columns.
-DIMENSIONS = 2**21
-TERMS = {"grams": text.grams, "words": text.words, "numbers": text.numbers, "values": lambda cell: [cell]}
-CHUNK = 10_000
-BUILD_CHUNK = 200_000
+CHUNK = 20_000
+FILE = "vocabulary.parquet"
 
-
-def hash_terms(rows: Iterable[dict[str, float]]) -> csr_matrix:
-    """Turn each row's weights by term into a row of a matrix."""
-    return FeatureHasher(DIMENSIONS, alternate_sign=False, dtype=np.float32).transform(rows)
-
-
-def terms_of(rows: list[str], kind: str) -> csr_matrix:
-    """Return which terms of one kind each row's text holds, as ones."""
-    chunks = [_split(rows[at : at + BUILD_CHUNK], kind) for at in range(0, len(rows), BUILD_CHUNK)]
-    return _as_ones(chunks[0] if len(chunks) == 1 else vstack(chunks, format="csr"))
-
-
-def terms_in_any(parts: list[csr_matrix]) -> csr_matrix:
-    """Return which terms each row has in any of these matrices."""
-    # By halves, so that a wide table's terms are not copied once for each column.
-    while len(parts) > 1:
-        parts = [sum(parts[at + 1 : at + 2], parts[at]) for at in range(0, len(parts), 2)]
-    return _as_ones(parts[0])
-
-
-def _as_ones(matrix: csr_matrix) -> csr_matrix:
-    matrix.data = _ones(1 << int(matrix.nnz).bit_length())[: matrix.nnz]
-    return matrix
-
-
-@cache
-def _ones(size: int) -> NDArray[np.float32]:
-    """Matrices of about one size share their ones, which would otherwise be half of their memory."""
-    ones = np.ones(size, np.float32)
-    ones.flags.writeable = False
-    return ones
-
-
-def _split(rows: list[str], kind: str) -> csr_matrix:
-    held = text.each_distinct(lambda row: b"".join(map(_HASHED[kind], row.split())), rows)
-    terms, starts = np.frombuffer(b"".join(held), np.int32).copy(), np.cumsum([0, *map(len, held)]) // 4
-    matrix = csr_matrix((np.ones(len(terms), np.float32), terms, starts), shape=(len(rows), DIMENSIONS))
-    matrix.sum_duplicates()
-    return matrix
-
-
-def _hashed(kind: str, token: str) -> bytes:
-    """Return a token's terms as packed columns, the same that `hash_terms` gives them."""
-    return array("i", [abs(murmurhash3_32(term)) % DIMENSIONS for term in TERMS[kind](token)]).tobytes()
-
-
-# Tokens repeat far more than rows do.
-_HASHED = {kind: lru_cache(2**17)(partial(_hashed, kind)) for kind in TERMS}
+_IN_USE: "WeakValueDictionary[bytes, Vocabulary]" = WeakValueDictionary()  # by the hash of the file
 
 
 def scale_terms(matrix: csr_matrix, weights: NDArray[np.float32]) -> csr_matrix:
@@ -82,7 +30,7 @@ def scale_terms(matrix: csr_matrix, weights: NDArray[np.float32]) -> csr_matrix:
 def unit_rows(matrix: csr_matrix) -> csr_matrix:
     """Scale each row to length 1. A blank row stays zero, so it resembles nothing."""
     lengths = np.sqrt(row_sums(matrix, matrix.data.astype(float) ** 2))
-    data = (matrix.data / np.repeat(np.maximum(lengths, 1e-30), np.diff(matrix.indptr))).astype(matrix.dtype)
+    data = (matrix.data / np.repeat(np.maximum(lengths, 1e-30), np.diff(matrix.indptr))).astype(np.float32)
     return csr_matrix((data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
@@ -108,13 +56,6 @@ def _by_row(reduce: np.ufunc, matrix: csr_matrix, values: NDArray[Any]) -> NDArr
     return result
 
 
-def pair_dots(left: csr_matrix, right: csr_matrix, pairs: Pairs) -> NDArray[np.float64]:
-    """Return the dot product of each pair's rows, a chunk at a time to bound memory."""
-    a, b = pairs.ends
-    chunks = [row_dots(left[a[at : at + CHUNK]], right[b[at : at + CHUNK]]) for at in range(0, len(a), CHUNK)]
-    return np.concatenate([np.zeros(0), *chunks])
-
-
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     """How many of a run's records hold each term."""
@@ -123,24 +64,35 @@ class Vocabulary:
     size: int
 
     @classmethod
-    def count(cls, terms: dict[str, list[csr_matrix]], size: int) -> Self:
-        """Count the rows of each kind's term matrices."""
+    def count(cls, terms: dict[str, Iterable[NDArray[np.int32]]], size: int) -> Self:
+        """Count each kind's terms, in which each record has listed its own once."""
         parts = []
-        for kind, matrices in terms.items():
-            records = np.zeros(DIMENSIONS, np.int64)
-            for matrix in matrices:
-                np.add.at(records, matrix.indices, 1)
+        for kind, lists in terms.items():
+            records = np.zeros(DIMENSIONS, np.int32)
+            for listed in lists:
+                np.add.at(records, listed, np.int32(1))
             seen = np.flatnonzero(records)
-            parts.append(pd.DataFrame({"kind": kind, "term": seen, "records": records[seen]}))
+            parts.append(pd.DataFrame({"kind": kind, "term": seen, "records": records[seen].astype(np.int64)}))
         return cls(pd.concat(parts, ignore_index=True), size)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        counts = pd.read_parquet(folder / "vocabulary.parquet")
-        return cls(counts.drop(columns="size"), int(counts["size"].max()) if len(counts) else 0)
+    def load(cls, folder: Path) -> "Vocabulary":
+        """Every model of a run holds the same file, so they share one vocabulary."""
+        content = (folder / FILE).read_bytes()
+        if (vocabulary := _IN_USE.get(key := blake2b(content).digest())) is None:
+            counts = pd.read_parquet(BytesIO(content))
+            size = int(counts["size"].max()) if len(counts) else 0
+            vocabulary = _IN_USE[key] = cls(counts.drop(columns="size"), size)
+        return vocabulary
 
     def save(self, folder: Path) -> None:
-        self.counts.assign(size=self.size).to_parquet(folder / "vocabulary.parquet")
+        (folder / FILE).write_bytes(self._content)
+
+    @cached_property
+    def _content(self) -> bytes:
+        content = self.counts.assign(size=self.size).to_parquet()
+        _IN_USE[blake2b(content).digest()] = self
+        return content
 
     @cached_property
     def digest(self) -> str:

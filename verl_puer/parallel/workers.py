@@ -1,10 +1,13 @@
 """Where the searching and the scoring are done, a chunk at a time."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from verl_puer.data.pairs import Floats, Pairs
 from verl_puer.features.store import FeatureStore
@@ -18,7 +21,7 @@ Chunk = tuple[FeatureStore, Pairs]
 class Workers:
     """Works in this process. A result must never depend on how the work is cut, so that a cluster can stand in."""
 
-    chunk_size: int = 50_000
+    chunk_size: int = 20_000
 
     def map(self, function: Callable[[Shared, Any], Result], shared: Shared, chunks: Iterable[Any]) -> list[Result]:
         """Return `function(shared, chunk)` for each chunk, in order."""
@@ -40,3 +43,11 @@ class Workers:
 
 
 HERE = Workers()
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Keep linear algebra to one thread. At our sizes more only spin, and the rounding would depend on their number."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+_libraries = cache(ThreadpoolController)

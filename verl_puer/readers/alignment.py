@@ -6,17 +6,17 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_matrix, vstack
-from sparse_dot_topn import sp_matmul_topn
 
 from verl_puer.data.dataset import Alignment
 from verl_puer.data.formats import TEXT
 from verl_puer.data.numbers import relative_difference
 from verl_puer.data.pairs import Pairs
 from verl_puer.errors import ConfigError
+from verl_puer.features.nearest import nearest_rows
 from verl_puer.features.store import FeatureStore
-from verl_puer.features.vectors import DIMENSIONS, row_sums, unit_rows
+from verl_puer.features.terms import DIMENSIONS
+from verl_puer.features.vectors import row_sums, unit_rows
 
 SAME_NAME_BONUS, SAME_CONTENT_BONUS = 0.3, 0.6
 MIN_AGREEMENT = 0.15
@@ -69,15 +69,17 @@ def likely_matches(store: FeatureStore) -> Pairs:
         )
     )
     # A row finds itself in its own table.
-    found = sp_matmul_topn(asked, others.T.tocsr(), top_n=2 if link.within_one_table else 1).tocoo()
-    ends = rows[found.row], found.col
-    nearest = Pairs.at(ends[side], ends[1 - side])[np.argsort(-found.data, kind="stable")]
+    found, cosines = nearest_rows(asked, others.T.tocsr(), 2 if link.within_one_table else 1)
+    ends = rows[found.left], found.right
+    nearest = Pairs.at(ends[side], ends[1 - side])[np.argsort(-cosines, kind="stable")]
     nearest = link.distinct(nearest)[: max(len(rows) // 3, 1)]
     return nearest if len(nearest) else Pairs.at([0], [len(link.right) - 1])
 
 
 def _choose(merit: NDArray[np.float64]) -> list[tuple[int, int]]:
     """Pair columns one to one. One that is left over, such as a second phone, then shares its best partner."""
+    from scipy.optimize import linear_sum_assignment
+
     chosen = list(zip(*(places.tolist() for places in linear_sum_assignment(-merit)), strict=True))
     chosen = [pair for pair in chosen if merit[pair] >= MIN_AGREEMENT]
     lefts, rights = ({pair[side] for pair in chosen} for side in (0, 1))

@@ -50,7 +50,7 @@ def write_files(
     by_entity = None
     if inputs.task.link.within_one_table:
         by_entity = _by_entity(originals[0], clusters["cluster_id"])
-    (out / names.WORKBOOK).write_bytes(render_workbook(matches, pairs, originals, unmatched, out.parent, by_entity))
+    (out / names.WORKBOOK).write_bytes(render_workbook(matches, pairs, originals, unmatched, by_entity))
     # The report is for passing on, and a column may have been ignored for being private.
     catalogue = Catalogue(inputs, result, entities.ids, golden.records, hides_ignored=True)
     (out / names.REPORT).write_bytes(render_report(summary, catalogue).encode())

@@ -98,11 +98,11 @@ def clusters_of(inputs: Inputs, ids: Rows) -> pd.DataFrame:
 def joined(inputs: Inputs, matches: pd.DataFrame, pairs: Pairs) -> pd.DataFrame:
     """Return the rows of `matches.csv`, each with the cells of both its records."""
     records = [
-        read.cells[read.record_columns].iloc[rows].add_prefix(f"{side}_")
+        read.cells[read.record_columns].astype(str).iloc[rows].add_prefix(f"{side}_")
         for side, read, rows in zip(SIDE_NAMES, inputs.sides, pairs.ends, strict=True)
     ]
     # Stored cells have another text type than those just read, and the same result must be the same file.
-    together = pd.concat([matches, *(part.astype(str).reset_index(drop=True) for part in records)], axis=1)
+    together = pd.concat([matches, *(part.reset_index(drop=True) for part in records)], axis=1)
     return together.set_axis(distinct_names(list(together.columns)), axis=1)
 
 

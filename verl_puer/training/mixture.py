@@ -30,10 +30,10 @@ def with_mixture(store: FeatureStore, pairs: Pairs, log_odds: Floats) -> Floats:
 
 
 def _levels(store: FeatureStore, pairs: Pairs, left_column: str, right_column: str) -> Rows:
-    left = np.array(store.left.text(left_column), object)[pairs.left]
-    right = np.array(store.right.text(right_column), object)[pairs.right]
+    once, places = store.distinct_cells(pairs, left_column, right_column)
+    left, right = store.left.text(left_column, once.left), store.right.text(right_column, once.right)
     likeness = process.cpdist(left, right, scorer=fuzz.token_sort_ratio)
-    return np.where((left == "") | (right == ""), BLANK, np.digitize(likeness, LEVELS))
+    return np.where((left == "") | (right == ""), BLANK, np.digitize(likeness, LEVELS))[places]
 
 
 def _match_weights(levels: Rows, chance: Floats) -> Floats:

@@ -1,0 +1,94 @@
+"""Keeps what has been computed, for threads that work on one store together."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verl_puer.data.pairs import Floats, Pairs
+
+Value = TypeVar("Value")
+
+# Further pairs are computed again each time, so that memory does not grow with the tables.
+MAX_KEPT_BYTES = 150_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Named comparisons, with a row for each pair. One with a blank is missing (NaN), never agreement."""
+
+    names: list[str]
+    values: NDArray[np.floating[Any]]
+
+    @classmethod
+    def of(cls, named: dict[str, Floats], dtype: type = np.float32) -> Self:
+        return cls(list(named), np.array(list(named.values()), dtype).T)
+
+    def __getitem__(self, rows: NDArray[Any]) -> "Features":
+        return Features(self.names, self.values[rows])
+
+    def beside(self, other: "Features") -> "Features":
+        return Features(self.names + other.names, np.hstack([self.values, other.values]))
+
+    def select(self, names: list[str]) -> NDArray[np.floating[Any]]:
+        """Return these columns, so that a feature which is added or moved cannot change a saved model's answers."""
+        chosen = self.values if names == self.names else self.values[:, list(map(self.names.index, names))]
+        return np.ascontiguousarray(chosen)
+
+
+class Cache:
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, Lock] = {}
+
+    def get_or_compute(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """A thread that needs what another is computing waits for it."""
+        with self._locks.setdefault(key, Lock()):
+            if key not in self._values:
+                self._values[key] = compute()
+            return self._values[key]
+
+    def forget(self, key: Hashable) -> None:
+        self._values.pop(key, None)
+
+    def clear(self) -> None:
+        self._values.clear()
+
+
+class KeptPairs:
+    """One kind of features, of the pairs that have been asked about."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._kept: Features | None = None
+        # The pairs' keys in order, and their rows in `_kept`. No key is as high as the last.
+        self._index = np.array([np.iinfo(np.int64).max]), np.array([0])
+
+    def get_or_compute(self, pairs: Pairs, compute: Callable[[Pairs], Features]) -> Features:
+        asked, (keys, rows) = pairs.keys.to_numpy(), self._index
+        places = keys.searchsorted(asked)
+        is_new = keys[places] != asked
+        if self._kept is None or is_new.all():
+            return self._keep(asked, compute(pairs))
+        found = self._kept[rows[places]]
+        if is_new.any():
+            found.values[is_new] = self._keep(asked[is_new], compute(pairs[is_new])).values
+        return found
+
+    def _keep(self, asked: NDArray[np.int64], new: Features) -> Features:
+        with self._lock:
+            if self._kept is None:
+                # The system gives memory only to the rows that are filled.
+                size = MAX_KEPT_BYTES // (new.values.itemsize * len(new.names) + 16)
+                self._kept = Features(new.names, np.empty((size, len(new.names)), new.values.dtype))
+            keys, rows = self._index
+            first = len(keys) - 1
+            if first + len(asked) <= len(self._kept.values):
+                self._kept.values[first : first + len(asked)] = new.values
+                order = np.argsort(asked)
+                places = keys.searchsorted(asked[order])
+                self._index = np.insert(keys, places, asked[order]), np.insert(rows, places, first + order)
+        return new
