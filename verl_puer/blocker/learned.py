@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from verl_puer.data.numbers import relative_difference
 from verl_puer.data.pairs import Floats, Pairs
 from verl_puer.data.table import Columns
-from verl_puer.features.cache import Features
+from verl_puer.features.cache import Features, weighted_sum
 from verl_puer.features.overlap import own_weight, shared_weight
 from verl_puer.features.store import FeatureStore, TableFeatures
 from verl_puer.features.terms import DIMENSIONS
@@ -64,10 +64,8 @@ class Metric:
         return replace(self, blanks=blanks.tolist(), weights=(weights / weights.sum()).round(4).tolist())
 
     def similarity(self, store: FeatureStore, pairs: Pairs) -> Floats:
-        parts = zip(self._parts(store, pairs), self.blanks, self.weights, strict=True)
-        return sum(
-            (weight * np.where(np.isnan(part), blank, part) for part, blank, weight in parts), np.zeros(len(pairs))
-        )
+        parts = self._parts(store, pairs)
+        return weighted_sum(np.where(np.isnan(parts), np.array(self.blanks)[:, None], parts), self.weights)
 
     @cached_property
     def _identity(self) -> tuple[str, int]:

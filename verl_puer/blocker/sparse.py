@@ -77,7 +77,7 @@ class SparseSearch:
         index = self._index(1 - side, phrases)
         # A record finds itself in its own table.
         shared = index, count + 1 if self.link.within_one_table else count
-        found = self.workers.map(_top, shared, (self.embed(side, asked[part], phrases) for part in parts))
+        found = self.workers.map(_top, shared, [self.embed(side, asked[part], phrases) for part in parts])
         own = np.concatenate([asked[part][pairs.left] for part, pairs in zip(parts, found, strict=True)])
         others = np.concatenate([pairs.right for pairs in found])
         return self.link.without_self_pairs(Pairs(own, others) if side == LEFT else Pairs(others, own))

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
+from verl_puer.compact.boosted import Trees
 from verl_puer.compact.logistic import fit_logistic
 from verl_puer.compiled import compiled
 from verl_puer.data.pairs import Flags, Floats
-from verl_puer.features.cache import Features
+from verl_puer.features.cache import Features, weighted_sum
 
 Matrix = NDArray[np.floating[Any]]
 
@@ -54,9 +54,11 @@ class Classifier:
         variance = np.einsum("ij,ij->j", filled, filled, dtype=float) / present - centre**2
         scale, plenty = np.sqrt(np.maximum(variance, MIN_SCALE**2)), labels.sum() >= MIN_MATCHES_FOR_TREES
         penalty = LOOSE_PENALTY if plenty else STRICT_PENALTY
-        intercept, *coefficients = _fit_line(_standardise(features, centre, scale), labels, weights, penalty).tolist()
+        intercept, *coefficients = _fit_line(_standardise(features.T, centre, scale), labels, weights, penalty).tolist()
         trees = None
         if plenty:
+            import lightgbm
+
             data = lightgbm.Dataset(features, labels, weight=weights)
             trees = lightgbm.train(
                 {**TREE_SETTINGS, "seed": seed}, data, TREES, keep_training_booster=True
@@ -65,37 +67,36 @@ class Classifier:
 
     def log_odds(self, named: Features) -> Floats:
         features = named.select(self.names)
-        # einsum sums each row in one order, where BLAS would round it by its place in the batch.
-        standard = _standardise(features, np.array(self.centre), np.array(self.scale))
-        linear = np.einsum("ij,j->i", standard, np.array(self.coefficients)) + self.intercept
+        standard = _standardise(features.T, np.array(self.centre), np.array(self.scale))
+        linear = weighted_sum(standard, self.coefficients) + self.intercept
         if self.trees is None:
             return linear
-        return (linear + self._booster.predict(features, raw_score=True, num_threads=1)) / 2
+        return (linear + self._trees.log_odds(features)) / 2
 
     @cached_property
-    def _booster(self) -> lightgbm.Booster:
-        return lightgbm.Booster(model_str=self.trees)
+    def _trees(self) -> Trees:
+        return Trees.parse(self.trees or "")
 
 
-def _fit_line(features: Matrix, labels: Flags, weights: Floats, inverse_penalty: float) -> Floats:
+def _fit_line(columns: Matrix, labels: Flags, weights: Floats, inverse_penalty: float) -> Floats:
     """Equal columns get equal coefficients, so one stands for them all. The flags of one field are such columns."""
-    # Columns differ if their sums under random weights do.
-    sums = np.einsum("ij,i->j", features, np.random.default_rng(0).random(len(features)))
-    _, firsts, places, counts = np.unique(sums, return_index=True, return_inverse=True, return_counts=True)
+    numbers = dict[bytes, int]()
+    places = np.array([numbers.setdefault(column.tobytes(), len(numbers)) for column in columns])
+    _, firsts, counts = np.unique(places, return_index=True, return_counts=True)
     worth = np.sqrt(counts).astype(np.float32)
-    line = fit_logistic(features.take(firsts, axis=1) * worth, labels, weights, inverse_penalty)
+    line = fit_logistic(columns[firsts].T * worth, labels, weights, inverse_penalty)
     return np.r_[line[0], (line[1:] / worth)[places]]
 
 
 @compiled
-def _standardise(features: Matrix, centre: Floats, scale: Floats) -> Matrix:
-    """A missing value becomes the mean, with a flag of its own."""
-    width, limit = features.shape[1], np.float32(MAX_DEVIATIONS)
-    standard = np.empty((len(features), 2 * width), np.float32)
-    for row in range(len(features)):
-        for at in range(width):
-            deviation = (features[row, at] - np.float32(centre[at])) / np.float32(scale[at])
+def _standardise(columns: Matrix, centre: Floats, scale: Floats) -> Matrix:
+    """A missing value becomes the mean, with a flag in a column of its own."""
+    standard, limit = np.empty((2 * len(columns), columns.shape[1]), np.float32), np.float32(MAX_DEVIATIONS)
+    for at in range(len(columns)):
+        mean, unit = np.float32(centre[at]), np.float32(scale[at])
+        for row in range(columns.shape[1]):
+            deviation = (columns[at, row] - mean) / unit
             is_missing = np.isnan(deviation)
-            standard[row, at] = np.float32(0) if is_missing else min(max(deviation, -limit), limit)
-            standard[row, width + at] = is_missing
+            standard[at, row] = np.float32(0) if is_missing else min(max(deviation, -limit), limit)
+            standard[len(columns) + at, row] = is_missing
     return standard

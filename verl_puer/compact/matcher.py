@@ -15,7 +15,7 @@ from verl_puer.compact.classifier import MIN_MATCHES_FOR_TREES, Classifier
 from verl_puer.compact.pretrained import LOGIT, TableStatistics
 from verl_puer.compact.weighting import example_weights
 from verl_puer.compact.words import Rates, Words
-from verl_puer.data.pairs import Candidates, Examples, Floats, Labels, Origin, Pairs, Rows
+from verl_puer.data.pairs import Candidates, Examples, Flags, Floats, Labels, Origin, Pairs, Rows
 from verl_puer.features.cache import Features
 from verl_puer.features.store import FeatureStore, Views
 from verl_puer.parallel.workers import HERE, Chunk, Workers, one_thread
@@ -52,7 +52,8 @@ class _Model:
         folds = _folds(*chunk) % len(self.classifiers)
         features, log_odds = self.features(*chunk, folds), np.zeros(len(folds))
         for fold in np.unique(folds).tolist():
-            log_odds[folds == fold] = self.classifiers[fold].log_odds(features[folds == fold])
+            rows = np.flatnonzero(folds == fold)
+            log_odds[rows] = self.classifiers[fold].log_odds(features[rows])
         return log_odds + self.pretrained_share * (features.select([LOGIT])[:, 0] - log_odds)
 
 
@@ -73,25 +74,24 @@ class CompactMatcher:
         """Train afresh: that takes a moment, and the examples include all that `start_from` learned from."""
         store, is_match = views[0], examples.is_match
         folds = _folds(store, examples)
-        training = [folds != fold for fold in range(FOLDS)]
+        training = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]
         if all(is_match[rows].sum() >= MIN_MATCHES_FOR_TREES and not is_match[rows].all() for rows in training):
             counted = [Labels.union(examples[rows]) for rows in training]
         else:
             # Too few to split, and words that were counted on a model's own examples would give their labels away.
-            training, counted = [np.ones(len(examples), bool)], [Labels.empty()]
+            training, counted = [np.arange(len(examples))], [Labels.empty()]
         counts = [Words.of(store, pairs).count(pairs.is_match) for pairs in counted]
 
         model = _Model(TableStatistics.of(store), list(map(Rates, counts)), [])
         by_view = {view: np.flatnonzero(examples.view == view) for view in np.unique(examples.view).tolist()}
         parts = [model.features(views[view], examples[at], folds[at] % len(counts)) for view, at in by_view.items()]
         names = [name for name in parts[0].names if self.reads_pretrained or name != LOGIT]
-        stacked = Features(names, np.vstack([part.select(names) for part in parts]))
+        stacked = Features(names, np.hstack([part.select(names).T for part in parts]).T)
         features = stacked[np.argsort(np.concatenate(list(by_view.values())))]
         weights = example_weights(examples)
         weights[~is_match] *= weights[is_match].sum() / weights[~is_match].sum() / MATCH_WEIGHT
-        # At this size more threads only spin, and they would make the rounding depend on the machine.
         with one_thread():
-            fitted = [Classifier.fit(features[rows], is_match[rows], weights[rows], self.seed) for rows in training]
+            fitted = self.workers.here.map(_fit, (features, is_match, weights, self.seed), training)
 
         model.statistics.save(out)
         shares = [share for origin, share in PRETRAINED_SHARES.items() if origin in examples.origin]
@@ -105,6 +105,11 @@ class CompactMatcher:
 
     def predict(self, model: Path, store: FeatureStore, candidates: Candidates) -> Floats:
         return expit(self.workers.over_pairs(_Model.log_odds, self.load(model), store, candidates))
+
+
+def _fit(examples: tuple[Features, Flags, Floats, int], rows: Rows) -> Classifier:
+    features, is_match, weights, seed = examples
+    return Classifier.fit(features[rows], is_match[rows], weights[rows], seed)
 
 
 def _folds(store: FeatureStore, pairs: Pairs) -> Rows:

@@ -10,10 +10,10 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Self
 
-import lightgbm
 import numpy as np
 from scipy.special import expit
 
+from verl_puer.compact.boosted import Trees
 from verl_puer.data.pairs import Candidates, Flags, Floats, Pairs
 from verl_puer.features.cache import Features
 from verl_puer.features.comparisons import compare
@@ -37,8 +37,8 @@ def plain_name(feature: str) -> str:
 
 
 @cache
-def _load_trees(file: Path) -> lightgbm.Booster:
-    return lightgbm.Booster(model_file=file)
+def _load_trees(file: Path) -> Trees:
+    return Trees.parse(file.read_text(encoding="utf-8"))
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,8 @@ class TableStatistics:
                 self.profile.pool(compared),
                 _load_trees(LINE_TREES if self.profile.is_line else FIELD_TREES),
             )
-            values = Features(list(map(plain_name, pooled.names)), pooled.values).select(trees.feature_name())
-            log_odds = np.asarray(trees.predict(values, raw_score=True, num_threads=1))
-            return compared.beside(Features.of({LOGIT: log_odds}))
+            values = Features(list(map(plain_name, pooled.names)), pooled.values).select(trees.feature_names)
+            return compared.beside(Features.of({LOGIT: trees.log_odds(values)}))
 
         return store.for_pairs(("comparisons", self.vocabulary.digest), Pairs(*pairs.ends), compute)
 

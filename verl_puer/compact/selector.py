@@ -14,7 +14,7 @@ from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.data.pairs import Floats, Lists, TrainingLists
 from verl_puer.data.rivals import UNIQUE_SHARE
-from verl_puer.features.cache import Features
+from verl_puer.features.cache import Features, weighted_sum
 from verl_puer.features.store import Views
 from verl_puer.parallel.workers import one_thread
 from verl_puer.reward import Weights
@@ -41,7 +41,7 @@ class CompactSelector:
     def fit(self, views: Views, lists: TrainingLists, start_from: Path | None, out: Path) -> Path:
         """Run SFT, then GRPO. Only the reward weights carry over, since each round's Matcher has its own scale."""
         features = _features(lists, lists.similarity if _similarity_helps(lists) else np.zeros(len(lists)))
-        values = features.select(features.names).astype(float)
+        values = np.ascontiguousarray(features.values)
         training, validation = (
             FeatureLists(values[rows], lists.is_match[rows], lists.similarity[rows], lists[rows].members())
             for rows in (~lists.held_out, lists.held_out)
@@ -59,7 +59,7 @@ class CompactSelector:
     def predict(self, model: Path, views: Views, lists: Lists) -> Floats:
         policy = json.loads((model / STATE).read_text())["policy"]
         features = _features(lists, lists.similarity).select(list(policy))
-        return expit(np.einsum("ij,j->i", features, list(policy.values())))
+        return expit(weighted_sum(features.T, list(policy.values())))
 
     def weights(self, model: Path) -> Weights:
         return Weights(**json.loads((model / STATE).read_text())["weights"])

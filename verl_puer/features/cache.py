@@ -1,6 +1,6 @@
 """Keeps what has been computed, for threads that work on one store together."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any, Self, TypeVar
@@ -8,7 +8,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from verl_puer.data.pairs import Floats, Pairs
+from verl_puer.compiled import compiled
+from verl_puer.data.pairs import Floats, Pairs, Rows
 
 Value = TypeVar("Value")
 
@@ -18,7 +19,10 @@ MAX_KEPT_BYTES = 150_000_000
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Named comparisons, with a row for each pair. One with a blank is missing (NaN), never agreement."""
+    """Named comparisons, with a row for each pair. One with a blank is missing (NaN), never agreement.
+
+    They are made and read a column at a time, so that is how they lie in memory.
+    """
 
     names: list[str]
     values: NDArray[np.floating[Any]]
@@ -27,16 +31,29 @@ class Features:
     def of(cls, named: dict[str, Floats], dtype: type = np.float32) -> Self:
         return cls(list(named), np.array(list(named.values()), dtype).T)
 
-    def __getitem__(self, rows: NDArray[Any]) -> "Features":
-        return Features(self.names, self.values[rows])
+    def __getitem__(self, rows: Rows) -> "Features":
+        return Features(self.names, self.values.T.take(rows, axis=1).T)
 
     def beside(self, other: "Features") -> "Features":
-        return Features(self.names + other.names, np.hstack([self.values, other.values]))
+        return Features(self.names + other.names, np.concatenate([self.values.T, other.values.T]).T)
 
     def select(self, names: list[str]) -> NDArray[np.floating[Any]]:
         """Return these columns, so that a feature which is added or moved cannot change a saved model's answers."""
-        chosen = self.values if names == self.names else self.values[:, list(map(self.names.index, names))]
-        return np.ascontiguousarray(chosen)
+        return self.values if names == self.names else self.values.T[list(map(self.names.index, names))].T
+
+
+def weighted_sum(columns: NDArray[np.floating[Any]], weights: Sequence[float]) -> Floats:
+    """Sum every row in one order. BLAS would round a row by its place in the batch."""
+    return _weighted_sum(columns, np.array(weights, float))
+
+
+@compiled
+def _weighted_sum(columns: NDArray[np.floating[Any]], weights: Floats) -> Floats:
+    sums = np.zeros(columns.shape[1])
+    for at in range(len(columns)):
+        for row in range(len(sums)):
+            sums[row] += weights[at] * columns[at, row]
+    return sums
 
 
 class Cache:
@@ -83,7 +100,7 @@ class KeptPairs:
             if self._kept is None:
                 # The system gives memory only to the rows that are filled.
                 size = MAX_KEPT_BYTES // (new.values.itemsize * len(new.names) + 16)
-                self._kept = Features(new.names, np.empty((size, len(new.names)), new.values.dtype))
+                self._kept = Features(new.names, np.empty((size, len(new.names)), new.values.dtype, "F"))
             keys, rows = self._index
             first = len(keys) - 1
             if first + len(asked) <= len(self._kept.values):

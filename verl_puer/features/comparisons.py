@@ -28,7 +28,7 @@ def compare(store: FeatureStore, pairs: Pairs, vocabulary: Vocabulary) -> Featur
     chunks = (_Comparison(store, Pairs(*pairs.ends)[at : at + CHUNK], vocabulary) for at in range(0, len(pairs), CHUNK))
     with np.errstate(divide="ignore", invalid="ignore"):
         parts = [Features.of(dict(chunk.features())) for chunk in chunks]
-    return parts[0] if len(parts) == 1 else Features(parts[0].names, np.vstack([part.values for part in parts]))
+    return parts[0] if len(parts) == 1 else Features(parts[0].names, np.hstack([part.values.T for part in parts]).T)
 
 
 class _Comparison:

@@ -1,9 +1,10 @@
 """Where the searching and the scoring are done, a chunk at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,21 +18,36 @@ Result = TypeVar("Result")
 Chunk = tuple[FeatureStore, Pairs]
 
 
+def usable_cores() -> int:
+    import os
+
+    return int(os.environ.get("CORES", 1))
+
+
 @dataclass(frozen=True)
 class Workers:
-    """Works in this process. A result must never depend on how the work is cut, so that a cluster can stand in."""
+    """Threads of this process. No result may depend on how the work is cut, so that any workers can stand in."""
 
     chunk_size: int = 20_000
+    cores: int = field(default_factory=usable_cores)
 
-    def map(self, function: Callable[[Shared, Any], Result], shared: Shared, chunks: Iterable[Any]) -> list[Result]:
+    def map(self, function: Callable[[Shared, Any], Result], shared: Shared, chunks: Sequence[Any]) -> list[Result]:
         """Return `function(shared, chunk)` for each chunk, in order."""
-        return [function(shared, chunk) for chunk in chunks]
+        if min(self.cores, len(chunks)) < 2:
+            return [function(shared, chunk) for chunk in chunks]
+        with ThreadPoolExecutor(self.cores) as pool:
+            return list(pool.map(partial(function, shared), chunks))
+
+    @property
+    def here(self) -> "Workers":
+        """The workers for what cannot be sent to another machine."""
+        return Workers(self.chunk_size, self.cores)
 
     def over_pairs(
         self, function: Callable[[Shared, Chunk], Floats], shared: Shared, store: FeatureStore, pairs: Pairs
     ) -> Floats:
         """Return a number for each pair."""
-        chunks = (self.pack(store, Pairs(*pairs.ends)[part]) for part in self.cut(len(pairs)))
+        chunks = [self.pack(store, Pairs(*pairs.ends)[part]) for part in self.cut(len(pairs))]
         return np.concatenate([np.zeros(0), *self.map(function, shared, chunks)])
 
     def cut(self, size: int) -> list[slice]:

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from verl_puer.config.core import WorkflowConfig
+from verl_puer.config.core import Config
 from verl_puer.data.pairs import Candidates, Labels, Scored
 from verl_puer.data.rivals import Cardinality
 from verl_puer.training.lists import training_lists
@@ -59,15 +59,24 @@ def co_train(steps: Steps, labeller: PseudoLabeller) -> LastRound:
         # Phase 2: the Matcher learns on, from the pairs that both of them accept.
         if config.cotraining:
             inferred = labeller.confirm(steps.select(scored, views=len(steps.views)), window, cardinality)
-            steps.train_matcher(labeller.examples(inferred, negatives), stage="matcher-continued")
+            if number in continued_rounds(steps.config):
+                steps.train_matcher(labeller.examples(inferred, negatives), stage="matcher-continued")
 
         counts = {"negatives": len(negatives), "confirmed": len(inferred.matches)}
         rounds.append(asdict(window) | counts | steps.selector_figures())
     return LastRound(retrieved, scored, inferred.matches, cardinality, rounds)
 
 
-def stage_count(config: WorkflowConfig) -> int:
+def continued_rounds(config: Config) -> range:
+    """Return the rounds in which the Matcher learns on. The compact one starts afresh, so only its last time counts."""
+    rounds = range(1, config.workflow.rounds + 1 if config.workflow.cotraining else 1)
+    return rounds[-1:] if config.roles == "compact" else rounds
+
+
+def stage_count(config: Config) -> int:
     """Return how many stages `co_train` runs."""
-    enrichment, blockers = 2, config.rounds if config.keep_confirmed else 1
-    checks = max(config.rounds - max(config.warmup_rounds, 1), 0)
-    return enrichment + blockers + checks + config.rounds * (6 if config.cotraining else 4)
+    workflow = config.workflow
+    enrichment, blockers = 2, workflow.rounds if workflow.keep_confirmed else 1
+    checks = max(workflow.rounds - max(workflow.warmup_rounds, 1), 0)
+    in_rounds = workflow.rounds * (5 if workflow.cotraining else 4) + len(continued_rounds(config))
+    return enrichment + blockers + checks + in_rounds

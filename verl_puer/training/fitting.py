@@ -57,8 +57,8 @@ def count_stages(task: Task, config: Config) -> int:
     """Return how many stages `fit_link` runs, for the progress bar."""
     first = first_pass(config)
     optional = [first.samples(len(task.link.left)), len(task.answers) > 0, first.workflow.pretrained]
-    judge = stage_count(config.workflow) + OTHER_STAGES + 1 if config.cascade.enabled else 0
-    return stage_count(first.workflow) + sum(optional) + OTHER_STAGES + judge
+    judge = stage_count(config) + OTHER_STAGES + 1 if config.cascade.enabled else 0
+    return stage_count(first) + sum(optional) + OTHER_STAGES + judge
 
 
 def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) -> Result:
