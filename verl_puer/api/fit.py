@@ -98,7 +98,7 @@ def produce(
     if node_plan := node_plan or plan_here(config, root):
         logger.info("%s", node_plan)
         planned = node_plan.config
-    with workers_of(config.ray) as workers, claim(root), ExitStack() as stack:
+    with workers_of(config.ray, config.cores) as workers, claim(root), ExitStack() as stack:
         if node_plan:
             (root / LOGS).mkdir(parents=True, exist_ok=True)
             (root / LOGS / "plan.txt").write_text(f"{node_plan}\n", encoding="utf-8")

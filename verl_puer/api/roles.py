@@ -8,12 +8,13 @@ from verl_puer.blocker import FusedBlocker
 from verl_puer.compact import CompactCorrector, CompactMatcher, CompactSelector, PretrainedMatcher
 from verl_puer.compact.cross_encoder import CrossEncoderMatcher
 from verl_puer.config.core import Config
-from verl_puer.parallel.workers import HERE, Workers
+from verl_puer.parallel.workers import Workers, workers_here
 from verl_puer.roles import Roles
 
 
-def build_roles(config: Config, workers: Workers = HERE, logs: Path | None = None) -> Roles:
+def build_roles(config: Config, workers: Workers | None = None, logs: Path | None = None) -> Roles:
     """Return the roles that `config` names. Local inference engines write their output in `logs`."""
+    workers = workers or workers_here(config.cores)
     blocker = FusedBlocker(config.blocker, config.seed, workers)
     if config.roles == "llm":
         from verl_puer.api.llm_roles import llm_roles

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix, hstack, vstack
 
-from verl_puer.data.pairs import LEFT, RIGHT, Floats, Pairs, Rows, places_by_merit
+from verl_puer.data.pairs import LEFT, RIGHT, Flags, Floats, Pairs, Rows, places_by_merit
 from verl_puer.features.copies import later_copies
 from verl_puer.features.nearest import nearest_rows
 from verl_puer.features.overlap import shared_weight
@@ -12,6 +12,7 @@ from verl_puer.features.store import FeatureStore, TableFeatures
 from verl_puer.features.terms import DIMENSIONS
 from verl_puer.features.vectors import Vocabulary, unit_rows
 from verl_puer.parallel.workers import HERE, Workers
+from verl_puer.progress import counted
 
 # The search skips terms that more records than this share: they cost the most and tell the least.
 MAX_POSTINGS = 2000
@@ -20,9 +21,8 @@ LARGE, MAX_WORDS = 80_000, 40
 # One rare word is a dozen rare n-grams, which would drown them.
 PHRASE_WEIGHT = 2**0.5
 # A query keeps only its rarest terms, which list this many records between them.
-import os
 
-BUDGET, BANDS_PER_DOUBLING = int(os.environ.get("BUD", 8000)), 3
+BUDGET, BANDS_PER_DOUBLING = 8000, 3
 # Below this, a right record's nearest left records are unrelated. Most right records of a large table have only those.
 MIN_REVERSE_SIMILARITY = 0.15
 # The search returns this many times K, since what follows reorders it.
@@ -73,13 +73,14 @@ class SparseSearch:
         asked = np.arange(len(self.link.tables[side])) if rows is None else rows
         if count == 0 or not len(asked):
             return Pairs.empty()
-        phrases, parts = len(self.link.tables[1 - side]) >= LARGE, self.workers.cut(len(asked))
-        index = self._index(1 - side, phrases)
+        phrases = len(self.link.tables[1 - side]) >= LARGE
         # A record finds itself in its own table.
-        shared = index, count + 1 if self.link.within_one_table else count
-        found = self.workers.map(_top, shared, [self.embed(side, asked[part], phrases) for part in parts])
-        own = np.concatenate([asked[part][pairs.left] for part, pairs in zip(parts, found, strict=True)])
-        others = np.concatenate([pairs.right for pairs in found])
+        shared = self._index(1 - side, phrases), count + 1 if self.link.within_one_table else count
+
+        def queries(part: slice) -> tuple[Rows, csr_matrix]:
+            return asked[part], self.embed(side, asked[part], phrases)
+
+        own, others = Pairs.concat(*self.workers.map(_top, shared, queries, len(asked), "rows")).ends
         return self.link.without_self_pairs(Pairs(own, others) if side == LEFT else Pairs(others, own))
 
     def ranks(self, pairs: Pairs, depth: int) -> Floats:
@@ -119,15 +120,19 @@ class SparseSearch:
         def build() -> csr_matrix:
             # In its own table, a row's copies would fill its list and hide the entity's other spellings.
             is_listed = ~later_copies(table) if self.link.within_one_table else np.ones(size, bool)
-            chunks = [self.embed(side, np.arange(size)[part], phrases) for part in self.workers.cut(size)]
+            parts = self.workers.cut(size)
+
+            def listed(part: slice) -> csr_matrix:
+                vectors = self.embed(side, np.arange(size)[part], phrases)
+                return _only(vectors, np.repeat(is_listed[part], np.diff(vectors.indptr)))
+
+            chunks = list(counted(self.workers.here(listed, parts), parts, "rows"))
             postings = np.zeros(chunks[0].shape[1], np.int32)
-            for part, chunk in zip(self.workers.cut(size), chunks, strict=True):
-                chunk.data *= np.repeat(is_listed[part], np.diff(chunk.indptr))
-                np.add.at(postings, chunk.indices[chunk.data > 0], np.int32(1))
+            for chunk in chunks:
+                np.add.at(postings, chunk.indices, np.int32(1))
+            is_rare = postings <= MAX_POSTINGS
             for at, chunk in enumerate(chunks):
-                chunk.data *= postings[chunk.indices] <= MAX_POSTINGS
-                chunk.eliminate_zeros()
-                chunks[at] = chunk.copy()
+                chunks[at] = _only(chunk, is_rare[chunk.indices])
             vectors = vstack(chunks, format="csr")
             chunks.clear()
             return vectors.T.tocsr()
@@ -161,11 +166,15 @@ def _rarest(queries: csr_matrix, index: csr_matrix) -> csr_matrix:
     count = int(BANDS_PER_DOUBLING * np.log2(MAX_POSTINGS + 2)) + 1
     cells = np.repeat(np.arange(queries.shape[0]) * count, np.diff(queries.indptr)) + bands
     costs = np.bincount(cells, postings, queries.shape[0] * count).reshape(-1, count)
-    is_kept = (costs.cumsum(axis=1) - costs <= BUDGET).ravel()[cells]
-    starts = np.r_[0, np.cumsum(is_kept)][queries.indptr]
-    return csr_matrix((queries.data[is_kept], queries.indices[is_kept], starts), queries.shape)
+    return _only(queries, (costs.cumsum(axis=1) - costs <= BUDGET).ravel()[cells])
 
 
-def _top(shared: tuple[csr_matrix, int], queries: csr_matrix) -> Pairs:
-    index, count = shared
-    return nearest_rows(_rarest(queries, index), index, count)[0]
+def _only(vectors: csr_matrix, is_kept: Flags) -> csr_matrix:
+    kept = np.flatnonzero(is_kept)
+    return csr_matrix((vectors.data[kept], vectors.indices[kept], kept.searchsorted(vectors.indptr)), vectors.shape)
+
+
+def _top(shared: tuple[csr_matrix, int], chunk: tuple[Rows, csr_matrix]) -> Pairs:
+    (index, count), (rows, queries) = shared, chunk
+    found, _ = nearest_rows(_rarest(queries, index), index, count)
+    return Pairs(rows[found.left], found.right)

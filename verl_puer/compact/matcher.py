@@ -15,7 +15,7 @@ from verl_puer.compact.classifier import MIN_MATCHES_FOR_TREES, Classifier
 from verl_puer.compact.pretrained import LOGIT, TableStatistics
 from verl_puer.compact.weighting import example_weights
 from verl_puer.compact.words import Rates, Words
-from verl_puer.data.pairs import Candidates, Examples, Flags, Floats, Labels, Origin, Pairs, Rows
+from verl_puer.data.pairs import Candidates, Examples, Floats, Labels, Origin, Pairs, Rows
 from verl_puer.features.cache import Features
 from verl_puer.features.store import FeatureStore, Views
 from verl_puer.parallel.workers import HERE, Chunk, Workers, one_thread
@@ -90,8 +90,12 @@ class CompactMatcher:
         features = stacked[np.argsort(np.concatenate(list(by_view.values())))]
         weights = example_weights(examples)
         weights[~is_match] *= weights[is_match].sum() / weights[~is_match].sum() / MATCH_WEIGHT
+
+        def fit_fold(rows: Rows) -> Classifier:
+            return Classifier.fit(features[rows], is_match[rows], weights[rows], self.seed)
+
         with one_thread():
-            fitted = self.workers.here.map(_fit, (features, is_match, weights, self.seed), training)
+            fitted = list(self.workers.here(fit_fold, training))
 
         model.statistics.save(out)
         shares = [share for origin, share in PRETRAINED_SHARES.items() if origin in examples.origin]
@@ -105,11 +109,6 @@ class CompactMatcher:
 
     def predict(self, model: Path, store: FeatureStore, candidates: Candidates) -> Floats:
         return expit(self.workers.over_pairs(_Model.log_odds, self.load(model), store, candidates))
-
-
-def _fit(examples: tuple[Features, Flags, Floats, int], rows: Rows) -> Classifier:
-    features, is_match, weights, seed = examples
-    return Classifier.fit(features[rows], is_match[rows], weights[rows], seed)
 
 
 def _folds(store: FeatureStore, pairs: Pairs) -> Rows:

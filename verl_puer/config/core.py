@@ -27,6 +27,7 @@ class TablesConfig:
     ignore: list[str] = field(default_factory=list)  # columns of either table that are no evidence
     keep: list[str] = field(default_factory=list)  # columns to compare although they are constant or count up
     check_known: bool = True  # refuse known matches that look no more alike than random pairs
+    check_memory: bool = True  # refuse tables that would not fit in this machine's memory
     duplicate_free: list[str] = field(default_factory=list)  # tables of `resolve` that hold each entity once at most
     with_duplicates: list[str] = field(default_factory=list)  # and those that do not; the rest are found out
 
@@ -131,6 +132,7 @@ class RayConfig:
 class Config:
     roles: Annotated[str, one_of("compact", "cross-encoder", "llm")] = "compact"
     seed: NonNegativeInt = 0
+    cores: PositiveInt | None = None  # how many the search and the compact models use; null is all
     tables: TablesConfig = field(default_factory=TablesConfig)
     blocker: BlockerConfig = field(default_factory=BlockerConfig)
     workflow: WorkflowConfig = field(default_factory=WorkflowConfig)

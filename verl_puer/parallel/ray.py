@@ -3,7 +3,8 @@
 import logging
 import os
 import socket
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -13,7 +14,7 @@ from verl_puer.config.core import RayConfig
 from verl_puer.data.pairs import Pairs
 from verl_puer.errors import ConfigError, StageError
 from verl_puer.features.store import FeatureStore
-from verl_puer.parallel.workers import HERE, Chunk, Result, Shared, Workers
+from verl_puer.parallel.workers import Chunk, Result, Shared, Workers, workers_here
 from verl_puer.plugin.local_ray import ray_environment
 
 # Chunks in flight, for each CPU of the cluster. More would only fill its memory.
@@ -22,17 +23,23 @@ QUEUED = 2
 
 @dataclass(frozen=True)
 class RayWorkers(Workers):
-    def map(self, function: Callable[[Shared, Any], Result], shared: Shared, chunks: Iterable[Any]) -> list[Result]:
+    def _results(
+        self,
+        function: Callable[[Shared, Any], Result],
+        shared: Shared,
+        prepare: Callable[[slice], Any],
+        parts: list[slice],
+    ) -> Iterator[Result]:
         import ray
 
         task, stored = ray.remote(scheduling_strategy="SPREAD")(function), ray.put(shared)
-        results: list[Any] = []
+        running: deque[Any] = deque()
         try:
-            for chunk in chunks:
-                results.append(task.remote(stored, chunk))
-                if (waiting := int(QUEUED * ray.cluster_resources().get("CPU", 1))) < len(results):
-                    ray.wait(results, num_returns=len(results) - waiting)
-            return ray.get(results)
+            for part in parts:
+                running.append(task.remote(stored, prepare(part)))
+                while len(running) > QUEUED * ray.cluster_resources().get("CPU", 1):
+                    yield ray.get(running.popleft())
+            yield from ray.get(list(running))
         except ray.exceptions.RayError as error:
             cause = str(error).strip().splitlines()[-1]
             raise StageError(
@@ -45,10 +52,10 @@ class RayWorkers(Workers):
 
 
 @contextmanager
-def workers_of(config: RayConfig) -> Iterator[Workers]:
+def workers_of(config: RayConfig, cores: int | None) -> Iterator[Workers]:
     """Yield the cluster's workers if the settings name one, and else this process."""
     if config.address is None:
-        yield HERE
+        yield workers_here(cores)
         return
     if not find_spec("ray"):
         raise ConfigError("ray.address needs the 'ray' extra. Run `pip install \".[ray]\"` in the checkout.")
@@ -69,7 +76,7 @@ def workers_of(config: RayConfig) -> Iterator[Workers]:
                 f"Cannot reach Ray at {config.address} ({error}). "
                 "Set ray.address to the HOST:PORT of a running cluster's head, or to auto on one of its nodes."
             ) from error
-        yield RayWorkers(config.chunk_size)
+        yield RayWorkers(config.chunk_size, workers_here(cores).cores)
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def first_pass(config: Config) -> Config:
     """Return the settings of the roles that score every candidate: in a cascade, those of `compact`."""
     if not config.cascade.enabled:
         return config
-    compact = Config(seed=config.seed, compact=config.compact)
+    compact = Config(seed=config.seed, cores=config.cores, compact=config.compact)
     compact.blocker = replace(config.blocker, encoder=None)
     compact.tables = config.tables
     compact.decision.cardinality = config.decision.cardinality

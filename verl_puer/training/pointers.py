@@ -8,11 +8,8 @@ from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Scored
 
 MIN_DEPTH, KEPT_SHARE = 4, 0.998
-import os
 
-KEPT_SHARE_IN_ONE_TABLE = float(
-    os.environ.get("KS", 0.98)
-)  # where a missed pair is found through the entity's other rows
+KEPT_SHARE_IN_ONE_TABLE = 0.98  # where a missed pair is found through the entity's other rows
 
 
 @dataclass(frozen=True)
