@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.conftest import pairs, read
-from verl_puer.data.formulas import escape, to_csv
+from verl_puer.data.csv_files import to_csv
+from verl_puer.data.formulas import escape
 from verl_puer.readers.load import read_table
 from verl_puer.readers.sources import read_sheet
 

@@ -13,8 +13,8 @@ from verl_puer.config.core import CompactConfig
 from verl_puer.config.reward import RewardConfig
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Pairs
-from verl_puer.features.comparisons import compare
 from verl_puer.features.cache import Features
+from verl_puer.features.comparisons import compare
 from verl_puer.features.store import FeatureStore
 from verl_puer.reward import Weights, update_weights
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from tests.conftest import rows, table
 from tests.synthetic import make
 from verl_puer.data.dataset import Link
-from verl_puer.features.copies import are_copies, later_copies
 from verl_puer.features.cache import Features
+from verl_puer.features.copies import are_copies, later_copies
 from verl_puer.features.store import FeatureStore, TableFeatures
 from verl_puer.readers.load import load_inputs
 

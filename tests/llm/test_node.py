@@ -190,7 +190,7 @@ def test_this_node_is_measured_and_a_run_that_continues_is_planned_alike(tmp_pat
 )
 def test_unfit_cards_are_refused(tmp_path, monkeypatch, gpus, message):
     pretend_gpus(monkeypatch, tmp_path, 4, **gpus)
-    monkeypatch.setattr(hardware, "_host_memory", lambda: 512 * GIB)
+    monkeypatch.setattr(hardware, "host_memory", lambda: 512 * GIB)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000 * GB))
     with pytest.raises(ConfigError, match=message):
         plan_here(LLM, tmp_path)

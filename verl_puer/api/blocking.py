@@ -10,7 +10,7 @@ import pandas as pd
 from verl_puer.api.fit import start_stages
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.load import load_config
-from verl_puer.data.formulas import to_csv
+from verl_puer.data.csv_files import to_csv
 from verl_puer.data.pairs import Candidates
 from verl_puer.errors import InputError
 from verl_puer.metrics import blocking_quality

@@ -12,10 +12,8 @@ from verl_puer.api.master import claim_unchanged, finish
 from verl_puer.api.settings import checked_against
 from verl_puer.config.core import Config
 from verl_puer.config.load import load_config
-from verl_puer.data.dataset import Link
 from verl_puer.entities.versions import RowChanges
 from verl_puer.errors import ConfigError, InputError
-from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import Inputs, Task
 from verl_puer.readers.ids import is_numbered
 from verl_puer.readers.rereading import reread_tables
@@ -103,11 +101,11 @@ def _check_deletions(earlier: Inputs, changes: list[RowChanges]) -> None:
 
 
 def _with_known_pairs(earlier: Inputs, read: Inputs, changes: list[RowChanges]) -> Inputs:
-    """Return the new tables, linked as the earlier ones were, with the known pairs whose rows are still there."""
-    link, given = Link(read.tables[0], read.tables[-1], earlier.task.link.alignment), earlier.task.given
+    """Return the new tables with the known pairs whose rows are still there."""
+    link, given = read.task.link, earlier.task.given
     kept, notes = moved(link, given, [own.successors for own in changes]), []
     if len(lost := given[(changes[0].successors[given.left] < 0) | (changes[-1].successors[given.right] < 0)]):
         named = ", ".join(named_pairs(earlier.task, lost[:5])) + ", and more" * (len(lost) > 5)
         notes.append(f"{len(lost):,} of the known pairs had a row that is now deleted, and are set aside: {named}.")
         logger.warning("%s", notes[0])
-    return replace(read, tasks=[Task(FeatureStore(link), kept[np.argsort(kept.keys)])], notes=read.notes + notes)
+    return replace(read, tasks=[Task(read.task.store, kept[np.argsort(kept.keys)])], notes=read.notes + notes)

@@ -59,14 +59,16 @@ class SparseSearch:
             back = None
             if rows is not None:
                 back = np.unique(found.right[places_by_merit(found.left, np.zeros(len(found))) < SEARCHED_BACK])
-            found = Pairs.union(found, self._copies(rows))
-            if self.link.within_one_table and rows is None:
-                return found  # the search back would be the same one
-            reverse = self.nearest(RIGHT, back, reverse_neighbors)
-            return Pairs.union(found, reverse[self.similarity(reverse) >= MIN_REVERSE_SIMILARITY])
+            copies = self.store.cache.get_or_compute("copies", self._copies)
+            parts = [found, copies if rows is None else copies[np.isin(copies.left, rows)]]
+            # For all the rows of one table, the search back would be the same one.
+            if rows is not None or not self.link.within_one_table:
+                reverse = self.nearest(RIGHT, back, reverse_neighbors)
+                parts.append(reverse[self.similarity(reverse) >= MIN_REVERSE_SIMILARITY])
+            return Pairs.in_order(*parts)
 
         key = "search", self.vocabulary.digest, neighbors, reverse_neighbors, None if rows is None else rows.tobytes()
-        return self.store.cache.get_or_compute(key, both_ways)
+        return self.store.cache.get_or_compute(key, both_ways) if self.store.keeps_pairs else both_ways()
 
     def nearest(self, side: int, rows: Rows | None, count: int) -> Pairs:
         """Return, best first, the `count` nearest records in the other table for these rows of one side, or for all."""
@@ -81,6 +83,8 @@ class SparseSearch:
             return asked[part], self.embed(side, asked[part], phrases)
 
         own, others = Pairs.concat(*self.workers.map(_top, shared, queries, len(asked), "rows")).ends
+        if not self.store.keeps_pairs:
+            self.store.sides[1 - side].cache.forget("index")
         return self.link.without_self_pairs(Pairs(own, others) if side == LEFT else Pairs(others, own))
 
     def ranks(self, pairs: Pairs, depth: int) -> Floats:
@@ -99,7 +103,7 @@ class SparseSearch:
             hstack([vectors, _phrases(table, rows) * np.float32(PHRASE_WEIGHT)], format="csr") if phrases else vectors
         )
 
-    def _copies(self, rows: Rows | None) -> Pairs:
+    def _copies(self) -> Pairs:
         """Pair each row with the other side's first row of the same words.
 
         The search cannot see a row with thousands of copies, all of whose terms are common.
@@ -110,8 +114,7 @@ class SparseSearch:
             asked = np.flatnonzero(np.isin(own, words) & ~self.store.sides[side].blank_rows())
             partners = firsts[words.searchsorted(own[asked])]
             found.append(Pairs(asked, partners) if side == LEFT else Pairs(partners, asked))
-        pairs = self.link.without_self_pairs(found[LEFT] if self.link.within_one_table else Pairs.concat(*found))
-        return pairs if rows is None else pairs[np.isin(pairs.left, rows)]
+        return self.link.without_self_pairs(found[LEFT] if self.link.within_one_table else Pairs.concat(*found))
 
     def _index(self, side: int, phrases: bool) -> csr_matrix:
         """Return the records of each term that is rare enough."""

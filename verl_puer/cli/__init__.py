@@ -1,5 +1,7 @@
 """The `puer` command."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -9,6 +11,8 @@ from verl_puer.cli import commands
 from verl_puer.cli.printing import printable
 from verl_puer.errors import PuerError, StageError
 
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
 
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -17,6 +21,9 @@ class _Stderr(logging.Handler):
 
 
 def main() -> None:
+    # Imports and large tables make millions of objects that stay, which the collector would otherwise keep searching.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     run_app(commands.app, "puer")
 
 

@@ -23,7 +23,7 @@ def check_output(out: Path, command: str, *, force: bool) -> None:
 
 def write_output(rows: "pd.DataFrame", out: Path, command: str, *, force: bool) -> None:
     """Write Parquet if the suffix says so, and otherwise CSV."""
-    from verl_puer.data.formulas import to_csv
+    from verl_puer.data.csv_files import to_csv
     from verl_puer.readers.sources import PARQUET
     from verl_puer.store.folder import write_atomically
 

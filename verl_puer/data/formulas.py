@@ -2,10 +2,9 @@
 
 import re
 
-import pandas as pd
-
+SIGNS = "-+=@\uff0b\uff0d\uff1d\uff20"  # that start a formula
 # A cell that has apostrophes already gets one more, so that reading can take exactly one away.
-_FORMULA = re.compile(r"'*\s*[-+=@\uff0b\uff0d\uff1d\uff20].", re.DOTALL)
+_FORMULA = re.compile(rf"'*\s*[{SIGNS}].", re.DOTALL)
 _NUMBER = r"[-+] ?[$€£¥₹]? ?[.,]?\d[\d.,'\s]*(?:e[-+]?\d+)? ?[%$€£¥₹]?"
 _PHONE = r"\+ ?\(?\d[\d\s()./-]{4,}(?:(?:x|ext\.?) ?\d+)?"
 _HARMLESS = re.compile(rf"'*\s*(?:{_NUMBER}|{_PHONE})\s*", re.IGNORECASE)
@@ -24,19 +23,8 @@ def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _needs_apostrophe(cell) else cell
 
 
-def to_csv(rows: pd.DataFrame) -> bytes:
-    """Return a CSV file of these rows, in UTF-8."""
-    text_columns = rows.select_dtypes(exclude=["number", "bool"]).columns
-    safe = rows.copy()
-    safe[text_columns] = safe[text_columns].map(escape)
-    safe = safe.rename(columns=escape)
-    text = safe.to_csv(index=False, lineterminator="\n")
-    # A cell with a carriage return is quoted only if that also ends the lines.
-    return (safe.to_csv(index=False, lineterminator="\r\n") if "\r" in text else text).encode()
-
-
 def unescaped(rows: list[list[str]]) -> list[list[str]]:
-    """Undo `to_csv`. A file that still holds a formula was never escaped, so its apostrophes are its own."""
+    """Undo `escape`. A file that still holds a formula was never escaped, so its apostrophes are its own."""
     if not any(cell.startswith("'") for row in rows for cell in row):
         return rows
     if any(_needs_apostrophe(cell) and not cell.startswith("'") for row in rows for cell in row):

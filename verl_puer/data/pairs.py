@@ -11,6 +11,7 @@ Each type is a set of aligned arrays, and adds some to the one that it extends:
 
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -80,9 +81,20 @@ class Pairs:
         pairs = cls.concat(*parts)
         return pairs[~pairs.keys.duplicated()]
 
+    @staticmethod
+    def in_order(*parts: "Pairs") -> "Pairs":
+        """Return each pair once, by left row and then by right row."""
+        keys = np.concatenate([part.keys for part in parts])
+        keys.sort()
+        keys = keys[np.diff(keys, prepend=-1) != 0]
+        return Pairs(keys >> 32, keys & (2**32 - 1))
+
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> Self:
         return cls(**{field.name: frame[field.name].to_numpy(_dtype(field.type)) for field in fields(cls)})
+
+    def save(self, file: Path) -> None:
+        self.to_frame().to_parquet(file, index=False, use_dictionary=False, write_statistics=False)
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.columns(self), copy=False)
@@ -91,6 +103,8 @@ class Pairs:
         return len(self.left)
 
     def __getitem__(self, chosen: NDArray[Any] | slice) -> Self:
+        # Finding the places once is quicker than testing the flags for each array.
+        chosen = np.flatnonzero(chosen) if isinstance(chosen, np.ndarray) and chosen.dtype == bool else chosen
         return type(self)(**{name: values[chosen] for name, values in self.columns(self).items()})
 
     @property
@@ -101,7 +115,7 @@ class Pairs:
     @property
     def keys(self) -> pd.Index:
         """One integer for each pair."""
-        return pd.Index(self.left << 32 | self.right)
+        return pd.Index(self.left << 32 | self.right, copy=False)
 
     def tuples(self) -> list[tuple[int, int]]:
         return list(zip(self.left.tolist(), self.right.tolist(), strict=True))

@@ -64,10 +64,18 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
             groups[record] = _Group(record, [int(table == table_of[record]) for table in range(len(dataset.tables))])
         return groups[record]
 
+    refused = Pairs.concat(labels[~labels.is_match], *forbidden)
+    # Most matches touch no other, and are an entity as they stand.
+    counts = np.bincount(np.r_[matches.ends], minlength=dataset.size)
+    is_alone = (counts[matches.left] == 1) & (counts[matches.right] == 1) & ~matches.isin(refused)
+    numbers = np.arange(dataset.size)
+    numbers[matches.right[is_alone]] = matches.left[is_alone]
+    matches, is_certain, needs_no_support = matches[~is_alone], is_certain[~is_alone], needs_no_support[~is_alone]
+
     pairs = matches.tuples()
     for a, b in (map(group_of, pair) for pair in pairs):
         a.links[b] = b.links[a] = 1
-    for a, b in (map(group_of, pair) for pair in Pairs.concat(labels[~labels.is_match], *forbidden).tuples()):
+    for a, b in (map(group_of, pair) for pair in refused.tuples()):
         a.refused.add(b)
         b.refused.add(a)
 
@@ -84,6 +92,5 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
             large.absorb(small)
             groups.update(dict.fromkeys(small.members, large))
 
-    numbers = np.arange(dataset.size)
     numbers[list(groups)] = [group.members[0] for group in groups.values()]
     return numbers

@@ -30,7 +30,7 @@ ATTRIBUTES = [*CHOICES, "sign", *DIMENSIONS]
 GROUPS = {"generation": ["generation", "sign"], "variant": list(CHOICES)[1:], "quantity": list(DIMENSIONS)}
 
 _WORD = re.compile(r"[a-z0-9]+")
-_SIGNED = re.compile(r"(?<![\w)])([-+])(\d{1,2}(?:\.\d+)?)(?![\d-]| \d)")
+_SIGNED = re.compile(r"([-+])(?<![\w)][-+])(\d{1,2}(?:\.\d+)?)(?![\d-]| \d)")
 
 
 def attribute_features(store: FeatureStore, pairs: Pairs) -> Iterator[tuple[str, Floats]]:

@@ -68,8 +68,11 @@ class Cache:
                 self._values[key] = compute()
             return self._values[key]
 
-    def forget(self, key: Hashable) -> None:
-        self._values.pop(key, None)
+    def forget(self, *kinds: str) -> None:
+        """Drop the values whose keys are tuples that start with one of `kinds`."""
+        self._values = {
+            key: value for key, value in self._values.items() if not (isinstance(key, tuple) and key[0] in kinds)
+        }
 
     def clear(self) -> None:
         self._values.clear()
@@ -80,32 +83,33 @@ class KeptPairs:
 
     def __init__(self) -> None:
         self._lock = Lock()
-        self._kept: Features | None = None
-        # The pairs' keys in order, and their rows in `_kept`. No key is as high as the last.
-        self._index = np.array([np.iinfo(np.int64).max]), np.array([0])
+        # The pairs' keys in order, their rows, and the features. No key is as high as the last.
+        self._state = np.array([np.iinfo(np.int64).max]), np.array([0]), Features([], np.zeros((0, 0)))
 
     def get_or_compute(self, pairs: Pairs, compute: Callable[[Pairs], Features]) -> Features:
-        asked, (keys, rows) = pairs.keys.to_numpy(), self._index
+        asked, (keys, rows, kept) = pairs.keys.to_numpy(), self._state
         places = keys.searchsorted(asked)
         is_new = keys[places] != asked
-        if self._kept is None or is_new.all():
+        if is_new.all():
             return self._keep(asked, compute(pairs))
-        found = self._kept[rows[places]]
+        found = kept[rows[places]]
         if is_new.any():
             found.values[is_new] = self._keep(asked[is_new], compute(pairs[is_new])).values
         return found
 
     def _keep(self, asked: NDArray[np.int64], new: Features) -> Features:
         with self._lock:
-            if self._kept is None:
-                # The system gives memory only to the rows that are filled.
-                size = MAX_KEPT_BYTES // (new.values.itemsize * len(new.names) + 16)
-                self._kept = Features(new.names, np.empty((size, len(new.names)), new.values.dtype, "F"))
-            keys, rows = self._index
-            first = len(keys) - 1
-            if first + len(asked) <= len(self._kept.values):
-                self._kept.values[first : first + len(asked)] = new.values
-                order = np.argsort(asked)
-                places = keys.searchsorted(asked[order])
-                self._index = np.insert(keys, places, asked[order]), np.insert(rows, places, first + order)
+            keys, rows, kept = self._state
+            first, last = len(keys) - 1, len(keys) - 1 + len(asked)
+            most = MAX_KEPT_BYTES // (new.values.itemsize * len(new.names) + keys.itemsize + rows.itemsize)
+            if last > most or not len(asked):
+                return new
+            if last > len(kept.values):
+                values = np.empty((min(2 * last, most), len(new.names)), new.values.dtype, "F")
+                values[:first, : len(kept.names)] = kept.values[:first]
+                kept = Features(new.names, values)
+            kept.values[first:last] = new.values
+            order = np.argsort(asked)
+            places = keys.searchsorted(asked[order])
+            self._state = np.insert(keys, places, asked[order]), np.insert(rows, places, first + order), kept
         return new

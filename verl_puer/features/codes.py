@@ -1,17 +1,17 @@
 """Features of identifiers such as model numbers, however they are punctuated."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+import pyarrow.compute as arrow
 from numpy.typing import NDArray
 from rapidfuzz import fuzz, process
 
 from verl_puer.data.formats import NUMBERS
-from verl_puer.data.pairs import Floats, Pairs, Rows
+from verl_puer.data.pairs import Floats, Pairs, Rows, by_merit, expand_ranges
 from verl_puer.data.table import Columns
 from verl_puer.features.overlap import Texts
 from verl_puer.features.store import FeatureStore, TableFeatures
@@ -20,38 +20,48 @@ from verl_puer.features.text import squeeze
 MAX_CODES, MIN_LENGTH = 8, 4
 SURELY_A_CODE = 10  # characters; a longer one is no better evidence
 MIN_SIMILARITY = 50  # in percent
-_WITH_DIGIT = re.compile(r"(?<!\S)[^\s\d]*\d\S*")
 
 
 @dataclass(frozen=True)
 class _Codes:
-    """The codes of all rows, end to end."""
+    """A table's distinct codes, and those of each row."""
 
     texts: NDArray[np.object_]
     searchable: Texts
     lengths: Rows
+    numbers: Rows  # of each row's codes, end to end
     starts: Rows
 
     @classmethod
     def of(cls, table: TableFeatures, columns: Columns) -> Self:
         def find() -> Any:
-            worded = [table.text(name) for name in columns if table.table.formats[name] not in NUMBERS]
-            found, starts = list[str](), [0]
-            for cells in zip([""] * len(table.table), *worded, strict=True):
-                tokens = map(squeeze, _WITH_DIGIT.findall(" ".join(cells)))
-                found += dict.fromkeys(islice((token for token in tokens if len(token) >= MIN_LENGTH), MAX_CODES))
-                starts.append(len(found))
-            return cls(
-                np.array(found, object), Texts.of(found), np.fromiter(map(len, found), np.int64), np.array(starts)
-            )
+            worded = [name for name in columns if table.table.formats[name] not in NUMBERS]
+            parts = [(np.zeros(0, np.int64), np.zeros(0, object)), *(_in_column(table, name) for name in worded)]
+            rows, found = map(np.concatenate, zip(*parts, strict=True))
+            numbers, texts = pd.factorize(found)
+            order, places = by_merit(rows, np.zeros(len(rows)))
+            held = Pairs.union(Pairs(rows, numbers)[order[places < MAX_CODES]])
+            starts = held.left.searchsorted(np.arange(len(table.table) + 1))
+            return cls(texts, Texts.of(texts), np.fromiter(map(len, texts), np.int64), held.right, starts)
 
         return table.cache.get_or_compute(("codes", columns), find)
 
     def spread(self, rows: Rows) -> tuple[Rows, Rows]:
-        """Return, for each code of these rows, the place of its row in `rows`, and its own place."""
-        counts = self.starts[rows + 1] - self.starts[rows]
-        owners = np.repeat(np.arange(len(rows)), counts)
-        return owners, np.arange(len(owners)) + (self.starts[rows] - (np.cumsum(counts) - counts))[owners]
+        """Return, for each code of these rows, the place of its row in `rows`, and its number."""
+        owners, places = expand_ranges(self.starts[rows], self.starts[rows + 1] - self.starts[rows])
+        return owners, self.numbers[places]
+
+
+def _in_column(table: TableFeatures, name: str) -> tuple[Rows, NDArray[np.object_]]:
+    """Return the row of each token that is a code, and the code."""
+    tokens, cells = table.tokens(name), table.values(name).of_row
+    with_digit = np.flatnonzero(arrow.match_substring_regex(tokens.distinct, r"\p{Nd}"))
+    codes, is_code = np.full(len(tokens.distinct), "", object), np.zeros(len(tokens.distinct), bool)
+    codes[with_digit] = list(map(squeeze, tokens.distinct.take(with_digit).to_pylist()))
+    is_code[with_digit] = [len(code) >= MIN_LENGTH for code in codes[with_digit]]
+    rows, places = expand_ranges(tokens.starts[cells], np.diff(tokens.starts)[cells])
+    numbers = tokens.numbers[places]
+    return rows[is_code[numbers]], codes[numbers[is_code[numbers]]]
 
 
 def found_codes(store: FeatureStore, pairs: Pairs, columns: tuple[Columns, Columns]) -> Iterator[tuple[str, Floats]]:
@@ -77,7 +87,7 @@ def near_codes(store: FeatureStore, pairs: Pairs) -> Iterator[tuple[str, Floats]
     owners, left_places = left.spread(pairs.left)
     left_code, right_places = right.spread(pairs.right[owners])
     owners = owners[left_code]
-    right_code = owners * MAX_CODES + right_places - right.starts[pairs.right[owners]]
+    right_code = owners * len(right.texts) + right_places
     left_places = left_places[left_code]
     has_right = left.searchable.contain(left_places, right.searchable, right_places)
     has_left = right.searchable.contain(right_places, left.searchable, left_places)

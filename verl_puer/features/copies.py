@@ -6,7 +6,6 @@ import pandas as pd
 from verl_puer.data.pairs import Flags, Pairs, Rows
 from verl_puer.data.table import Columns
 from verl_puer.features.store import FeatureStore, TableFeatures
-from verl_puer.features.text import hashes, squeeze
 
 
 def are_copies(store: FeatureStore, pairs: Pairs) -> Flags:
@@ -23,12 +22,16 @@ def later_copies(table: TableFeatures) -> Flags:
 
 
 def _cells(table: TableFeatures, aligned: Columns) -> Rows:
-    def spaced(cell: str) -> str:
-        return " ".join(cell.split()) if squeeze(cell) else ""
+    def hashed() -> Rows:
+        combined = np.zeros(len(table.table), np.uint64)
+        for at, name in enumerate([*aligned, *(name for name in table.all_columns if name not in aligned)]):
+            values = table.values(name)
+            cells = pd.util.hash_array(
+                np.array([" ".join(text.split()) for text in values.text], object), categorize=False
+            )
+            # An aligned cell counts in its place, and any other wherever it is.
+            placed = pd.util.hash_array(cells + np.uint64(min(at, len(aligned))))
+            combined += (placed * (values.lengths > 0))[values.of_row]
+        return combined.view(np.int64)
 
-    def text(cells: tuple[str, ...]) -> str:
-        return "\n".join([*cells[: len(aligned)], *sorted(filter(None, cells[len(aligned) :]))])
-
-    names = [*aligned, *(name for name in table.all_columns if name not in aligned)]
-    columns = (np.array(list(map(spaced, values.text)), object)[values.of_row] for values in map(table.values, names))
-    return table.cache.get_or_compute(("cells", aligned), lambda: hashes(map(text, zip(*columns, strict=True))))
+    return table.cache.get_or_compute(("cells", aligned), hashed)

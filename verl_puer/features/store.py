@@ -1,7 +1,8 @@
 """Keeps what is derived from tables and from pairs, so that each round of co-training costs less than the first."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -103,6 +104,14 @@ class TableFeatures:
             "fingerprints", lambda: hashes(" ".join(sorted(line.split())) for line in self.lines(self.all_columns))
         )
 
+    def reordered(self, order: Rows) -> "TableFeatures":
+        """Return the features of the table with its rows in this order, and keep the dearest of them."""
+        moved = TableFeatures(self.table.take(order.tolist()))
+        for name, values in zip(self.all_columns, map(self.values, self.all_columns), strict=True):
+            moved.cache.get_or_compute(("values", name), partial(replace, values, of_row=values.of_row[order]))
+        moved.cache.get_or_compute("fingerprints", lambda: self.fingerprints()[order])
+        return moved
+
     def lone_cells(self) -> Flags:
         """Return which rows fill just one of several columns."""
         return (np.sum(list(map(self.filled, self.all_columns)), axis=0) == 1) & (len(self.all_columns) > 1)
@@ -119,6 +128,7 @@ class FeatureStore:
         """`shared` are the features of tables that other links have too."""
         by_table = {features.table: features for features in shared}
         self.left, self.right = (by_table.setdefault(table, TableFeatures(table)) for table in link.tables)
+        self.keeps_pairs = True
         self.link, self.sides, self.cache = link, (self.left, self.right), Cache()
 
     def vocabulary(self) -> Vocabulary:
@@ -137,7 +147,14 @@ class FeatureStore:
 
     def for_pairs(self, key: Hashable, pairs: Pairs, compute: Callable[[Pairs], Features]) -> Features:
         """Return `compute(pairs)`, computing each pair once however many rounds ask."""
+        if not self.keeps_pairs:
+            return compute(pairs)
         return self.cache.get_or_compute(key, KeptPairs).get_or_compute(pairs, compute)
+
+    def stop_keeping_pairs(self) -> None:
+        """Free the memory of the pairs so far, when those to come will be asked about once."""
+        self.keeps_pairs = False
+        self.cache.clear()
 
     def distinct_cells(self, pairs: Pairs, left: str, right: str) -> tuple[Pairs, Rows]:
         """Return one of the pairs for each two cells that they hold in these columns, and each pair's place there."""

@@ -15,22 +15,12 @@ from verl_puer.features.units import in_usual_units
 # Only this much of a cell is compared, so that one huge cell cannot dominate time or memory.
 COMPARED_CHARACTERS, COMPARED_ENDING = 2000, 1000
 
-_PUNCTUATION = regex.compile(r"[^\p{L}\p{M}\p{N}]")
+_PUNCTUATION = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
 # These scripts write no spaces between words.
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{Nl}]]"
 _LETTER = rf"[[\p{{L}}\p{{Nl}}\p{{No}}]--{_UNSPACED}]"
 _WORD = regex.compile(rf"\d+(?:\.\d+)?|{_UNSPACED}\p{{M}}*|{_LETTER}[{_LETTER}\p{{M}}]*", regex.VERSION1)
 _UNSPACED_RUN = regex.compile(_UNSPACED, regex.VERSION1)
-
-
-class _WithoutPunctuation(dict[int, int | None]):
-    """A table for `str.translate`, which is many times as fast as a pattern."""
-
-    def __missing__(self, code: int) -> int | None:
-        return self.setdefault(code, None if _PUNCTUATION.match(chr(code)) else code)
-
-
-_WITHOUT_PUNCTUATION = _WithoutPunctuation()
 
 
 def serialise(record: Record) -> str:
@@ -52,7 +42,7 @@ def hashes(rows: Iterable[str]) -> NDArray[np.int64]:
 
 def squeeze(text: str) -> str:
     """Drop punctuation and spaces, so that `KX-TG 6700` meets `kxtg6700`."""
-    return text.translate(_WITHOUT_PUNCTUATION)
+    return text if text.isalnum() else _PUNCTUATION.sub("", text)
 
 
 def grams(token: str) -> list[str]:

@@ -20,7 +20,8 @@ _UNITS = {unit: (dimension, size) for dimension, units in DIMENSIONS.items() for
 _LADDERS = ("mb", "gb", "tb"), ("mg", "g", "kg"), ("ml", "l"), ("mhz", "ghz"), ("w", "kw"), ("mah", "ah")
 _LARGER = {small: large for ladder in _LADDERS for small, large in pairwise(ladder)}
 _SMALLER = {large: small for small, large in _LARGER.items()}
-_QUANTITY = re.compile(rf"(?<![\w.,-])(\d{{1,7}}(?:\.\d{{1,3}}|,\d{{1,2}})?)[ -]?({'|'.join(_UNITS)})(?![\w-])")
+# What may not come before the first digit is tested after it, so that the search can skip to the digits.
+_QUANTITY = re.compile(rf"(\d(?<![\w.,-]\d)\d{{0,6}}(?:\.\d{{1,3}}|,\d{{1,2}})?)[ -]?({'|'.join(_UNITS)})(?![\w-])")
 
 
 def in_usual_units(text: str) -> str:

@@ -101,10 +101,11 @@ def _plain(cells: list[str], usual: str) -> list[str]:
     ]
 
 
-def in_content_order(table: Table, read: AsRead) -> tuple[Table, AsRead]:
+def in_content_order(table: Table, read: AsRead) -> tuple[TableFeatures, AsRead]:
     """Order the rows by their content, so that neither ids nor the file's order can reach a model."""
-    order = TableFeatures(table).fingerprints().argsort(kind="stable")
-    return table.take(order.tolist()), replace(read, cells=read.cells.iloc[order])
+    features = TableFeatures(table)
+    order = features.fingerprints().argsort(kind="stable")
+    return features.reordered(order), replace(read, cells=read.cells.iloc[order])
 
 
 def _by_table(read: AsRead, column: str, rewrite: Callable[[list[str], str], list[str]]) -> list[str]:

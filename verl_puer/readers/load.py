@@ -18,6 +18,7 @@ from verl_puer.readers.columns import cleaned, why_ignored
 from verl_puer.readers.header import with_header
 from verl_puer.readers.ids import find_ids
 from verl_puer.readers.known import check_likeness, distinct_labels
+from verl_puer.readers.memory import check_memory
 from verl_puer.readers.pair_columns import TableNames
 from verl_puer.readers.pair_list import PairList
 from verl_puer.readers.serial_dates import serial_columns, with_dates
@@ -44,6 +45,7 @@ def load_inputs(left: Source, right: Source | None, known: Source | None, config
         _table(SIDE_NAMES[at], sheet, names[at].stem, id_columns[at], ids[at], config)
         for at, sheet in enumerate(sheets)
     ]
+    check_memory([table for table, _ in parts], config)
     in_file_order = Link(parts[0][0], parts[-1][0])
     listed = listed and listed.settled(in_file_order)
     labels = listed.labelled(in_file_order) if listed else Labels.empty()
@@ -52,16 +54,17 @@ def load_inputs(left: Source, right: Source | None, known: Source | None, config
     def matches() -> Pairs:
         return labels.matches if listed else likely_matches(FeatureStore(in_file_order))
 
-    tables, as_read = [], {}
+    sides, as_read = [], {}
     for side, (table, read) in enumerate(parts):
         dated = serial_columns(in_file_order, matches, side)
         notes = [f"read the numbers in {name!r} as a spreadsheet's serial dates" for name in dated]
         _warn(sheets[side].name, notes)
         sheets[side], table = replace(sheets[side], notes=(*sheets[side].notes, *notes)), with_dates(table, dated)
-        table, as_read[table.name] = in_content_order(table, read)
-        tables.append(table)
+        features, as_read[table.name] = in_content_order(table, read)
+        sides.append(features)
 
-    task = labelled_task(Link(tables[0], tables[-1]), listed, config.check_known, config.align)
+    tables = [side.table for side in sides]
+    task = labelled_task(FeatureStore(Link(tables[0], tables[-1]), sides), listed, config.check_known, config.align)
     return Inputs(tables, as_read, [task], notes_on(dict(zip(sources, sheets, strict=True)), listed, task.link))
 
 
@@ -113,9 +116,10 @@ def _said(listed: PairList, pairs: AnyPairs) -> AnyPairs:
     return pairs
 
 
-def labelled_task(link: Link, listed: PairList | None, checks: bool, named: Sequence[str] | None) -> Task:
+def labelled_task(store: FeatureStore, listed: PairList | None, checks: bool, named: Sequence[str] | None) -> Task:
     """Return the link with its known pairs, and with its columns aligned as `named` or as found."""
-    store, given = FeatureStore(link), distinct_labels(link, listed) if listed else Labels.empty()
+    link = store.link
+    given = distinct_labels(link, listed) if listed else Labels.empty()
     if listed and checks:
         check_likeness(store, listed)
     aligned = replace(link, alignment=align(store, given.matches, named))

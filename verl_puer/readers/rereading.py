@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from verl_puer.config.core import TablesConfig
-from verl_puer.data.pairs import SIDE_NAMES
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import SIDE_NAMES, Labels
 from verl_puer.data.table import Table
 from verl_puer.errors import InputError
-from verl_puer.inputs import AsRead, Inputs, Layout
+from verl_puer.features.store import FeatureStore
+from verl_puer.inputs import AsRead, Inputs, Layout, Task
 from verl_puer.readers.cells import as_table, cells_of, in_content_order, named_like, stacked
 from verl_puer.readers.ids import ROW_NUMBER, row_ids
 from verl_puer.readers.load import notes_on, read_table
@@ -37,7 +39,7 @@ def read_like(sheets: Sequence[Sheet], stored: Table, read: AsRead) -> AsRead:
 
 
 def reread_tables(sources: Sources, inputs: Inputs, config: TablesConfig) -> Inputs:
-    """Return the run's tables as they are now, with no task yet."""
+    """Return the run's tables as they are now, linked as they were, with no known pairs yet."""
     reads = list(inputs.as_read.values())
     if layouts := reads[0].layouts:
         names = stems = [layout.name for layout in layouts]
@@ -53,12 +55,14 @@ def reread_tables(sources: Sources, inputs: Inputs, config: TablesConfig) -> Inp
         role: read_table(source, role, config.encoding, header, columns)
         for role, source, header, columns in zip(roles, ordered, headers, expected, strict=True)
     }
-    tables, as_read = [], {}
+    sides, as_read = [], {}
     for at, stored in enumerate(inputs.tables):
         read = read_like(list(sheets.values()) if layouts else [sheets[roles[at]]], stored, reads[at])
-        table, as_read[stored.name] = in_content_order(as_table(stored.name, read, stored.formats), read)
-        tables.append(table)
-    return Inputs(tables, as_read, [], notes_on(sheets))
+        features, as_read[stored.name] = in_content_order(as_table(stored.name, read, stored.formats), read)
+        sides.append(features)
+    tables = [side.table for side in sides]
+    store = FeatureStore(Link(tables[0], tables[-1], inputs.task.link.alignment), sides)
+    return Inputs(tables, as_read, [Task(store, Labels.empty())], notes_on(sheets))
 
 
 def _in_order(sources: Sources, names: list[str], stems: list[str]) -> list[Source]:

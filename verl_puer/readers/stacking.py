@@ -10,12 +10,14 @@ from verl_puer.data.dataset import Link
 from verl_puer.data.formats import DATES, NUMBERS, POINT, TEXT, detect
 from verl_puer.data.table import Table
 from verl_puer.errors import ConfigError, InputError
+from verl_puer.features.store import FeatureStore
 from verl_puer.inputs import ID, TABLE, AsRead, Inputs, Layout, distinct_names
 from verl_puer.readers.cells import as_table, cells_of, in_content_order, stacked
 from verl_puer.readers.columns import cleaned, why_ignored
 from verl_puer.readers.fields import shared_fields
 from verl_puer.readers.ids import ROW_NUMBER, id_column_holding, row_ids
 from verl_puer.readers.load import check_names, labelled_task, notes_on, read_table
+from verl_puer.readers.memory import check_memory
 from verl_puer.readers.pair_columns import TableNames
 from verl_puer.readers.pair_list import PairList
 from verl_puer.readers.sheet import Sheet
@@ -64,11 +66,13 @@ def load_stacked(sources: Mapping[str, Source], known: Source | None, config: Ta
     integer_ids = all(sheets[name].holds_integers(id_columns[name]) for name in sheets)
     read = AsRead("", ID, ignored, together, layouts, integer_ids)
     formats = {field: _shared_format(layouts, field) for field in compared}
-    table, read = in_content_order(as_table("left", read, formats), read)
+    check_memory([table := as_table("left", read, formats)], config)
+    features, read = in_content_order(table, read)
 
+    table = features.table
     link = Link(table, table)
     listed = listed and listed.settled(link)
-    task = labelled_task(link, listed, config.check_known, None)
+    task = labelled_task(FeatureStore(link, [features]), listed, config.check_known, None)
     notes = notes_on({f"table {name}": sheet for name, sheet in sheets.items()}, listed, link)
     return Inputs([table], {table.name: read}, [task], notes)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from verl_puer.config.core import Config
 from verl_puer.config.load import to_yaml
-from verl_puer.data.formulas import to_csv
+from verl_puer.data.csv_files import to_csv
 from verl_puer.entities.ids import Entities
 from verl_puer.inputs import Inputs
 from verl_puer.report.catalogue import Catalogue

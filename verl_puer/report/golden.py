@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from verl_puer.data.formats import MIN_SHARE
-from verl_puer.data.pairs import Rows
+from verl_puer.data.pairs import Pairs, Rows, by_merit
 from verl_puer.errors import ConfigError
 from verl_puer.inputs import AsRead, Inputs, distinct_names
 from verl_puer.readers.cells import plain_cells, plain_times
@@ -35,49 +35,52 @@ class Merger:
     def __init__(self, inputs: Inputs, choices: Mapping[str, str]) -> None:
         self.inputs, self.columns = inputs, columns_by_field(inputs)
         self.tables = np.concatenate([table.table_names for table in inputs.tables])
-        self.keys = np.array(inputs.dataset.keys, object)
         self.preferences = {self._field(name, name): self._preference(name, choice) for name, choice in choices.items()}
 
     def merge(self, ids: Rows) -> Golden:
-        clusters, names = np.unique(ids), distinct_names([CLUSTER_ID, *self.columns])[1:]
-        chosen = dict(
-            zip(
-                names,
-                (self._choose(field, ids).reindex(clusters, fill_value="") for field in self.columns),
-                strict=True,
-            )
-        )
+        (clusters, places), names = np.unique(ids, return_inverse=True), distinct_names([CLUSTER_ID, *self.columns])[1:]
+        keys = _numbered(self.inputs.dataset.keys)
+        chosen = [
+            self._choose(field, places, keys).reindex(range(len(clusters)), fill_value="") for field in self.columns
+        ]
         records, sources = (
-            pd.DataFrame({CLUSTER_ID: clusters} | {name: own[part].to_numpy() for name, own in chosen.items()})
+            pd.DataFrame({CLUSTER_ID: clusters} | {name: own[part] for name, own in zip(names, chosen, strict=True)})
             for part in ("cell", "key")
         )
         return Golden(records, sources)
 
-    def _choose(self, field: str, ids: Rows) -> pd.DataFrame:
-        """Return the `cell` and its row's `key`, by cluster."""
+    def _choose(self, field: str, cluster: Rows, keys: tuple[Rows, pd.Index]) -> pd.DataFrame:
+        """Return the `cell` and its row's `key`, by cluster. Texts are worked on once, and else stand as numbers."""
         preference, lists_all = self.preferences.get(field, (None, False))
-        rows = pd.DataFrame({"cluster": ids, "cell": self._cells(field, _as_written), "key": self.keys})
-        rows["value"] = (
-            pd.Series(self._cells(field, plain_cells), dtype="string").str.lower().str.replace(r"\s+", " ", regex=True)
+        (cell, cells), (key, key_texts) = _numbered(self._cells(field, _as_written)), keys
+        spelling, spellings = pd.factorize(pd.array(self._cells(field, plain_cells), "string"))
+        value, values = pd.factorize(pd.Series(spellings).str.lower().str.replace(r"\s+", " ", regex=True))
+        value = value[spelling]
+        length, is_real = (
+            values.str.len().to_numpy(int)[value],
+            ~values.str.fullmatch(_PLACEHOLDER).to_numpy(bool)[value],
         )
-        rows["preferred"] = 0 if preference is None else preference
-        rows = rows[rows["value"] != ""]
-        length = rows["value"].str.len()
         merits = {
-            "is real": ~rows["value"].str.fullmatch(_PLACEHOLDER),
-            "preferred": rows["preferred"],
-            "support": rows.groupby(["cluster", "value"])["key"].transform("size"),
+            "is real": is_real,
+            "preferred": np.zeros(len(cell)) if preference is None else preference,
+            "support": _counts(Pairs(cluster, value)),
             "is no initial": length > MAX_INITIAL,
             # Of two spellings, the slip is the rarer one in the whole table.
-            "in all rows": rows.groupby("value")["key"].transform("size"),
+            "in all rows": np.bincount(value)[value],
             "length": length,
-            "spelt so": rows.groupby(["cluster", "cell"])["key"].transform("size"),
+            "spelt so": _counts(Pairs(cluster, cell)),
         }
-        rows = rows.assign(**merits).sort_values([*merits, "cell", "key"], ascending=[False] * len(merits) + [True] * 2)
-        if not lists_all:
-            return rows.drop_duplicates("cluster").set_index("cluster")[["cell", "key"]]
-        rows = rows[rows["is real"] | ~rows["cluster"].duplicated()].drop_duplicates(["cluster", "value"])
-        return rows.groupby("cluster")[["cell", "key"]].agg(SEPARATOR.join)
+        rows = np.flatnonzero(length > 0)
+        rows = rows[np.argsort(Pairs(cell, key).keys.to_numpy()[rows])]
+        for merit in reversed(merits.values()):
+            order, places = by_merit(cluster[rows], merit[rows])
+            rows = rows[order]
+        is_listed = places == 0
+        if lists_all:
+            is_listed |= is_real[rows] & ~Pairs(cluster, value)[rows].keys.duplicated()
+        rows = rows[is_listed]
+        chosen = pd.DataFrame({"cell": cells[cell[rows]], "key": key_texts[key[rows]]}, cluster[rows], dtype=str)
+        return chosen.groupby(level=0).agg(SEPARATOR.join) if lists_all else chosen
 
     def _cells(self, field: str, spell: Callable[[AsRead, str], list[str]]) -> list[str]:
         columns = zip(self.inputs.as_read.values(), self.columns[field], strict=True)
@@ -132,8 +135,19 @@ class Merger:
         return pd.Series(self.tables).map(rank).fillna(0).to_numpy()
 
 
+def _numbered(texts: list[str]) -> tuple[Rows, pd.Index]:
+    """Return each text's place among the distinct ones, which are in order."""
+    return pd.factorize(pd.Series(texts, dtype="string"), sort=True)
+
+
+def _counts(pairs: Pairs) -> Rows:
+    """Return how often each pair of numbers occurs."""
+    places, _ = pd.factorize(pairs.keys)
+    return np.bincount(places)[places]
+
+
 def _as_written(read: AsRead, column: str) -> list[str]:
-    return read.cells[column].str.strip().tolist()
+    return list(map(str.strip, read.cells[column].tolist()))
 
 
 def columns_by_field(inputs: Inputs) -> dict[str, list[str | None]]:

@@ -24,8 +24,8 @@ def save_result(result: Result, root: Path, out: Path) -> Path:
     state = {"model": asdict(result.model), "rounds": result.rounds}
     text = json.dumps(state, indent=1, default=lambda folder: Path(os.path.relpath(folder, root)).as_posix())
     (out / MODEL).write_text(text)
-    result.scores.to_frame().to_parquet(out / SCORES, index=False)
-    result.matches.to_frame().to_parquet(out / MATCHES, index=False)
+    result.scores.save(out / SCORES)
+    result.matches.save(out / MATCHES)
     return out
 
 

@@ -92,7 +92,7 @@ class Stages:
 
     def pairs(self, name: str, kind: type[AnyPairs], compute: Callable[[], AnyPairs], needs: Path) -> AnyPairs:
         def save(out: Path) -> Path:
-            compute().to_frame().to_parquet(out / FRAME, index=False)
+            compute().save(out / FRAME)
             return out / FRAME
 
         return kind.from_frame(pd.read_parquet(self.run(name, save, needs)))

@@ -20,7 +20,7 @@ from verl_puer.store.results import load_result, save_result
 from verl_puer.store.stages import Stages
 from verl_puer.training.cascade import cascade
 from verl_puer.training.cotraining import co_train, stage_count
-from verl_puer.training.pointers import needed_depth
+from verl_puer.training.pointers import needed_depth, needed_similarity
 from verl_puer.training.pseudo_labels import PseudoLabeller
 from verl_puer.training.scope import Scope
 from verl_puer.training.steps import Steps
@@ -78,7 +78,8 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
     candidates, depth = last.retrieved, None
     if steps.sample is not None:
         depth = needed_depth(link, last.scored)
-        candidates = steps.retrieve(last.confirmed, None, depth)
+        task.store.stop_keeping_pairs()
+        candidates = steps.retrieve(last.confirmed, None, depth, needed_similarity(last.scored))
     evidence = steps.select(steps.match(candidates))
     trained = steps.finish()
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Scored
@@ -10,6 +11,8 @@ from verl_puer.data.pairs import Scored
 MIN_DEPTH, KEPT_SHARE = 4, 0.998
 
 KEPT_SHARE_IN_ONE_TABLE = 0.98  # where a missed pair is found through the entity's other rows
+# Fewer matches than this do not show how unlike the hardest are.
+MIN_EXPECTED = 500
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,15 @@ def windows(neighbors: int, step: int, rounds: int) -> list[Window]:
     """
     most = (neighbors - 2) // (2 * step) if step else 0
     return [Window(1 + step * min(number, most), neighbors - step * min(number, most)) for number in range(rounds)]
+
+
+def needed_similarity(scored: Scored) -> float:
+    """Return a similarity by the Blocker below which a sample holds hardly any of the matches that it seems to."""
+    ranked = scored[np.argsort(scored.similarity)]
+    expected = np.cumsum(expit(ranked.matcher_logit))
+    if not len(ranked) or expected[-1] < MIN_EXPECTED:
+        return -np.inf
+    return float(ranked.similarity[expected.searchsorted((1 - KEPT_SHARE) * expected[-1])])
 
 
 def needed_depth(link: Link, scored: Scored) -> int:

@@ -105,13 +105,19 @@ class Steps:
     def train_selector(self, lists: TrainingLists) -> None:
         self._fit("selector", self.roles.selector, partial(self.roles.selector.fit, self.views, lists), prunes=True)
 
-    def retrieve(self, confirmed: Pairs, rows: Rows | None, depth: int | None = None) -> Candidates:
-        """Return fresh candidates. Labelled and required pairs are among them, with no rank if they were missed."""
+    def retrieve(
+        self, confirmed: Pairs, rows: Rows | None, depth: int | None = None, floor: float = -np.inf
+    ) -> Candidates:
+        """Return fresh candidates. Labelled and required pairs are among them, with no rank if they were missed.
+
+        Of those whose similarity is below `floor`, each row keeps only its nearest.
+        """
 
         def compute() -> Candidates:
             blocker, model, store = self.roles.blocker, self.trained.folders["blocker"], self.views[0]
             found = blocker.retrieve(model, store, rows, depth)
             wanted = Pairs.union(self.task.labels, confirmed, self.scope.required)
+            found = found[(found.similarity >= floor) | (found.rank == 1) | found.isin(wanted)]
             missed = wanted.without(found)
             pairs = Candidates.concat(found, Candidates.unranked(missed, blocker.predict(model, store, missed)))
             return replace(pairs, grown=pairs.grown & ~pairs.isin(wanted))

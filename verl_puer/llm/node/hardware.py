@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import psutil
-
 from verl_puer.errors import ConfigError
+from verl_puer.machine import host_memory
 
 MIB, GIB, GB = 2**20, 2**30, 10**9
 PAPER_NODE = "4x80"
@@ -48,7 +47,7 @@ class Node:
         cards = visible_cards()
         drivers = _query("driver_version") if cards else []
         driver = _number(drivers[0][0].partition(".")[0]) if drivers else math.inf
-        return cls(cards, _host_memory(), _room_in(folder), driver)
+        return cls(cards, host_memory(), _room_in(folder), driver)
 
     @classmethod
     def describe(cls, text: str) -> Self:
@@ -146,18 +145,6 @@ def _number(text: str, unknown: float = math.inf) -> float:
         return float(text)
     except ValueError:
         return unknown
-
-
-def _host_memory() -> float:
-    """Return the machine's memory, or the lower limit of a container or a scheduler."""
-    limits, membership = [float(psutil.virtual_memory().total)], Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controller, group = line.split(":", 2)
-        for folder in (Path(group), *Path(group).parents):
-            for name in ("memory.max", "memory.limit_in_bytes"):
-                if (file := Path(f"/sys/fs/cgroup/{controller}{folder}", name)).is_file():
-                    limits.append(_number(file.read_text()))
-    return min(limits)
 
 
 def _room_in(folder: Path) -> float:
