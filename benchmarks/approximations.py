@@ -14,9 +14,8 @@ import numpy as np
 from verl_puer.blocker import dense
 from verl_puer.blocker.sparse import SURPLUS, SparseSearch
 from verl_puer.config.load import load_config
-from verl_puer.data.pairs import LEFT, RIGHT, Pairs
+from verl_puer.data.pairs import Pairs
 from verl_puer.features.text import serialise
-from verl_puer.parallel.workers import HERE
 from verl_puer.readers.load import load_inputs
 
 K, PROBES = 20, 1000
@@ -25,11 +24,9 @@ K, PROBES = 20, 1000
 def sparse_recalls(task):
     gold, size = task.given.sample(PROBES, seed=0), len(task.link.right)
     search = SparseSearch(task.store, task.store.vocabulary())
-    queries, own = search.embed(LEFT, gold.left), search.similarity(gold)
-    terms, ahead = np.unique(queries.indices), np.zeros(len(gold))
-    queries = queries[:, terms].T.toarray()
-    for part in HERE.cut(size):
-        ahead += (search.embed(RIGHT, np.arange(size)[part])[:, terms] @ queries > own + 1e-5).sum(axis=0)
+    own, ahead = search.similarity(gold), np.zeros(len(gold))
+    for at, row in enumerate(gold.left):
+        ahead[at] = (search.similarity(Pairs(np.full(size, row), np.arange(size))) > own[at] + 1e-5).sum()
     yield "exact", (ahead < K).mean()
     yield "pruned", (search.ranks(gold, SURPLUS * K) <= K).mean()
     yield "pruned, with the shorter search after a sample", (search.ranks(gold, K) <= K).mean()

@@ -27,7 +27,15 @@ class Registry(Shop):
         born = date(1930, 1, 1) + timedelta(self.randrange(75 * 365))
         area, unit = ("".join(self.choices(LETTERS, k=2)) for _ in range(2))
         postcode = f"{area}{self.randint(1, 29)} {self.randint(0, 9)}{unit}"
-        cells = *self.given(), *self.surnames(), born.isoformat(), *self.towns(), postcode, self.choice("fm"), *self.jobs()
+        cells = (
+            *self.given(),
+            *self.surnames(),
+            born.isoformat(),
+            *self.towns(),
+            postcode,
+            self.choice("fm"),
+            *self.jobs(),
+        )
         person = dict(zip(COLUMNS, cells, strict=True))
         return person | {name: relative[name] for name in ("surname", "postcode")} if relative else person
 

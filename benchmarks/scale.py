@@ -1,39 +1,34 @@
-"""Runs `puer match` on generated tables of growing size, and prints its time, memory and F1.
+"""Runs `puer` on generated tables of growing size, and prints its time, memory and F1.
 
-usage: python benchmarks/scale.py FOLDER ROWS ... [key=value ...]
+usage: python benchmarks/scale.py offers|people FOLDER ROWS ... [key=value ...]
+
+`offers` matches two tables of that many rows, and `people` deduplicates one.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from generate import generate
+import generate
+import people
+from timing import PUER, cost_of
 
-PUER = [sys.executable, "-m", "verl_puer"]
 
-
-def measure(tables, out, settings):
-    command = [*PUER, "match", tables / "left.csv", tables / "right.csv", "--known", tables / "known.csv", "--out", out]
-    started, child = time.monotonic(), subprocess.Popen([*command, *settings], stdout=sys.stderr)
-    _, status, used = os.wait4(child.pid, 0)
-    seconds = time.monotonic() - started
-    if status:
-        sys.exit("The run failed.")
-    scores = subprocess.check_output([*PUER, "evaluate", out, "--gold", tables / "gold.csv", "--json"], text=True)
-    return (
-        f"{seconds:.0f} s, {used.ru_utime + used.ru_stime:.0f} CPU s, {used.ru_maxrss / 1e6:.1f} GB, {scores.strip()}"
-    )
+def measure(kind, tables, out, settings):
+    if kind == "offers":
+        job, truth = ["match", tables / "left.csv", tables / "right.csv"], ["--gold", tables / "gold.csv"]
+    else:
+        job, truth = ["dedupe", tables / "table.csv"], ["--entities", tables / "entities.csv"]
+    cost = cost_of(*PUER, *job, "--known", tables / "known.csv", "--out", out, *settings, output=sys.stderr)
+    return f"{cost}, {subprocess.check_output([*PUER, 'evaluate', out, *truth, '--json'], text=True).strip()}"
 
 
 if __name__ == "__main__":
-    folder, arguments = Path(sys.argv[1]), sys.argv[2:]
+    kind, folder, *arguments = sys.argv[1:]
+    settings = [word for word in arguments if "=" in word]
     for rows in (int(word) for word in arguments if "=" not in word):
-        if not (folder / str(rows)).exists():
-            generate(rows, folder / str(rows))
-        out = tempfile.mkdtemp(prefix=f"run-{rows}-", dir=folder)
-        print(
-            f"{rows:,} rows:", measure(folder / str(rows), out, [word for word in arguments if "=" in word]), flush=True
-        )
+        if not (tables := Path(folder, f"{kind}-{rows}")).exists():
+            {"offers": generate, "people": people}[kind].generate(rows, tables)
+        with tempfile.TemporaryDirectory(dir=folder) as out:
+            print(f"{rows:,} rows:", measure(kind, tables, out, settings), flush=True)

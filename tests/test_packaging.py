@@ -19,6 +19,11 @@ def call(*command, **options):
     return done.stdout
 
 
+def test_every_benchmark_imports():
+    names = [file.stem for file in (ROOT / "benchmarks").glob("*.py")]
+    call(sys.executable, "-c", f"import sys; sys.path.insert(0, 'benchmarks'); import {', '.join(names)}", cwd=ROOT)
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_without_extras_matches_the_example(tmp_path, source):
     copy, venv = tmp_path / "source", tmp_path / "venv"

@@ -9,7 +9,7 @@ import numpy as np
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-OPTIONS = {"nogil": True, "error_model": "numpy"}
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
 def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -28,6 +28,6 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
     @wraps(function)
     def call(*arguments: Any) -> Any:
         # A strided or read-only array is another type to Numba, which would compile the function again.
-        return load()(*(np.require(one, requirements="CW") if np.ndim(one) else one for one in arguments))
+        return load()(*(np.require(one, requirements=["C", "W"]) if np.ndim(one) else one for one in arguments))
 
     return call  # type: ignore[return-value]

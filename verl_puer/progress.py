@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 # Whether to draw a bar, or else a function to call with each stage's number, the total and its name.
 Progress = bool | Callable[[int, int, str], None]
 
-SECONDS_BETWEEN_LINES = 10
+SECONDS_TO_ESTIMATE, SECONDS_BETWEEN_LINES = 1, 10
 
 logger = logging.getLogger(__name__)
 _show_on_bar: ContextVar[Callable[[str], None] | None] = ContextVar("show_on_bar", default=None)
@@ -57,8 +57,12 @@ def counted(results: Iterable[Result], parts: Sequence[slice], unit: str) -> Ite
     started = logged = time.monotonic()
     for result, part in zip(results, parts, strict=True):
         now, total = time.monotonic(), parts[-1].stop
-        left = timedelta(seconds=round((now - started) * (total - part.stop) / part.stop))
-        text = f"{part.stop:,} of {total:,} {unit}, {left} left" if part.stop < total else ""
+        text = f"{part.stop:,} of {total:,} {unit}" if part.stop < total else ""
+        # The first part also pays for what is prepared once, so it says little about the others.
+        started = started if part.start else now
+        if text and now - started >= SECONDS_TO_ESTIMATE:
+            left = (now - started) * (total - part.stop) / (part.stop - parts[0].stop)
+            text += f", {timedelta(seconds=round(left))} left"
         if show := _show_on_bar.get():
             show(text)
         elif text and now - logged >= SECONDS_BETWEEN_LINES:

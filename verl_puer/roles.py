@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import (
     Candidates,
@@ -69,7 +71,12 @@ class Blocker(Role, Protocol):
     def fit(self, views: Views, matches: Examples, start_from: Path | None, out: Path) -> Path: ...
 
     def retrieve(
-        self, model: Path | None, store: FeatureStore, rows: Rows | None = None, depth: int | None = None
+        self,
+        model: Path | None,
+        store: FeatureStore,
+        rows: Rows | None = None,
+        depth: int | None = None,
+        floor: float = -np.inf,
     ) -> Candidates:
         """Return each left record's candidates. With no model, return what can be found without training.
 

@@ -91,7 +91,7 @@ def main(tool, folder):
     figures = {
         "pair F1": f1(found & pairs_of(test), pairs_of(test[test["label"] == "1"])),
         "table F1": f1(found - given, pairs_of(gold) - given),
-        "CPU s": round(used.ru_utime + used.ru_stime),
+        "CPU s": round(used.ru_utime + used.ru_stime, 1),
         "GB": round(used.ru_maxrss / 1e6, 1),
     }
     print(json.dumps({"tool": tool, "set": folder.name, **figures}))

@@ -1,9 +1,13 @@
 """Large and degenerate tables, and work that is spread out."""
 
+import logging
+import operator
 import socket
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,10 +17,16 @@ import verl_puer
 from tests.conftest import EXAMPLE, ROOT, match, pairs, read
 from tests.isolation import isolated
 from tests.synthetic import duplicates, make
+from verl_puer import progress
 from verl_puer.api.roles import build_roles
-from verl_puer.errors import ConfigError
+from verl_puer.config.core import TablesConfig
+from verl_puer.data.pairs import Scored
+from verl_puer.errors import ConfigError, InputError
 from verl_puer.parallel.workers import Workers
+from verl_puer.readers import memory
+from verl_puer.readers.load import load_inputs
 from verl_puer.training.fitting import count_stages
+from verl_puer.training.pointers import needed_similarity
 
 
 @pytest.mark.slow
@@ -39,6 +49,53 @@ def test_no_number_depends_on_how_the_work_is_cut(example_run, role):
     result, whole = example_run.result, getattr(build_roles(example_run.config), role)
     asked = result.model.trained.folders[role], example_run.inputs.task.store, result.scores.sample(200, seed=0)
     assert np.array_equal(whole.predict(*asked), replace(whole, workers=Gathering(chunk_size=23)).predict(*asked))
+
+
+@pytest.mark.slow
+def test_any_number_of_cores_writes_the_same_files(tmp_path):
+    task = duplicates(1500)
+    for cores in 1, 3:
+        settings = [f"cores={cores}", "blocker.sample_rows=1000"]
+        verl_puer.dedupe(task.left, known=task.known, out=tmp_path / str(cores), overrides=settings)
+    assert (
+        verl_puer.load(tmp_path / "1")
+        .result.scores.to_frame()
+        .equals(verl_puer.load(tmp_path / "3").result.scores.to_frame())
+    )
+    for name in "matches.csv", "golden.csv", "matches.xlsx", "joined.parquet":
+        assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "3" / name).read_bytes()
+
+
+def test_a_long_job_says_how_far_it_has_come(monkeypatch, caplog):
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=count(step=6).__next__))
+    with caplog.at_level(logging.INFO, "verl_puer"):
+        assert Workers(1000, cores=2).map(operator.add, 1, lambda part: part.start, 5000, "rows") == [
+            1,
+            1001,
+            2001,
+            3001,
+            4001,
+        ]
+    assert caplog.messages == ["  2,000 of 5,000 rows, 0:00:18 left", "  4,000 of 5,000 rows, 0:00:06 left"]
+
+
+def test_tables_that_would_not_fit_in_memory_are_refused_before_any_work(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "host_memory", lambda: 2e8)
+    with pytest.raises(InputError, match=r"need about 0\.\d GB of memory, and this machine has 0\.2 GB"):
+        match(tmp_path / "run")
+    with pytest.raises(InputError, match="GB of memory"):
+        verl_puer.resolve([EXAMPLE.left, EXAMPLE.right], out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+    assert load_inputs(EXAMPLE.left, EXAMPLE.right, None, TablesConfig(check_memory=False)).tables
+
+
+def test_only_a_sample_with_many_matches_sets_a_floor_on_the_similarity():
+    def floor(matches):
+        similarity = np.r_[np.linspace(0, 0.5, 5000), np.linspace(0.4, 1, matches)]
+        rows, logits = np.arange(len(similarity)), np.r_[np.full(5000, -12.0), np.full(matches, 6.0)]
+        return needed_similarity(Scored(rows, rows, similarity, np.ones(len(rows)), rows < 0, logits))
+
+    assert floor(100) == -np.inf and floor(2000) == pytest.approx(0.4, abs=0.002)
 
 
 def test_a_cluster_that_is_not_there_is_named(tmp_path):

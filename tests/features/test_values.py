@@ -15,7 +15,7 @@ from verl_puer.readers.load import load_inputs
 
 
 def spelled(*cells):
-    return TableFeatures(table(a=cells)).text("a")
+    return TableFeatures(table(a=cells)).text("a").tolist()
 
 
 @pytest.mark.parametrize(
@@ -61,8 +61,12 @@ def test_columns_are_aligned_by_their_values():
     assert {("dob", "Born"), ("phone", "Tel"), ("street", "Address")} <= set(inputs.task.link.alignment)
 
 
-@given(st.lists(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), max_size=10), min_size=1, max_size=4))
-def test_each_pair_is_computed_once(requests):
+@given(
+    st.lists(
+        st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), max_size=10, unique=True), min_size=1, max_size=4
+    )
+)
+def test_a_pair_that_is_asked_about_again_is_not_computed_again(requests):
     store, computed = FeatureStore(Link(table("left", a="abcd"), table("right", a="abcd"))), []
 
     def compute(pairs):

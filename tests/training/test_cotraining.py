@@ -16,6 +16,7 @@ from verl_puer.data.pairs import Origin
 from verl_puer.data.table import Table
 from verl_puer.features.store import records_in
 from verl_puer.store.results import load_result
+from verl_puer.training.cotraining import continued_rounds
 from verl_puer.training.fitting import count_stages
 
 
@@ -71,14 +72,21 @@ def test_every_role_trains_on_the_known_pairs_in_both_views(two_views):
 
 def test_the_stages_follow_the_paper(two_views):
     roles, names, fitted, _ = two_views
-    phases = ["matcher", "score", "selector", "select", "matcher-continued"]
+    phases = ["matcher", "score", "selector", "select"]
     first = [f"round1-{name}" for name in ("blocker", "retrieve", *phases)]
     second = [f"round2-{name}" for name in ("blocker", "retrieve", "check", *phases)]
-    assert names[:20] == ["inputs", "pretrained", "guess", "enricher", "enrich", *first, *second]
+    third = [name.replace("2", "3") for name in second]
+    start = ["inputs", "pretrained", "guess", "enricher", "enrich"]
+    assert names[:26] == [*start, *first, *second, *third, "round3-matcher-continued"]
     assert [(one["start"], one["end"]) for one in fitted.rounds] == [(1, 20), (6, 15), (6, 15)]
-    (before, fresh), (after, earlier) = roles.matcher.fits[:2]
-    assert fresh is None and earlier.name.startswith("round1-matcher")
+    (before, fresh), *_, (after, earlier) = roles.matcher.fits
+    assert fresh is None and earlier.name.startswith("round3-matcher")
     assert Origin.CONFIRMED in set(after.origin) - set(before.origin)
+
+
+def test_a_matcher_that_learns_on_does_so_in_every_round():
+    assert list(continued_rounds(load_config("paper", ["workflow.rounds=3"]))) == [1, 2, 3]
+    assert not continued_rounds(load_config("compact", ["workflow.cotraining=false"]))
 
 
 def test_the_selectors_lists_are_short_and_split_by_entity(two_views):
@@ -95,7 +103,7 @@ def test_the_literal_rules_use_only_the_window_and_never_check(tmp_path):
     literal += " pretrained=false"
     roles, names, _, _ = run(tmp_path, *(f"workflow.{rule}" for rule in literal.split()))
     assert not [name for name in names if "check" in name] and len(roles.blocker.fits) == 1
-    assert set(roles.matcher.fits[2][0].origin) == {Origin.KNOWN, Origin.WINDOW}
+    assert set(roles.matcher.fits[1][0].origin) == {Origin.KNOWN, Origin.WINDOW}
 
 
 @pytest.mark.slow

@@ -168,7 +168,7 @@ def test_a_fault_in_the_weights_is_named_and_mended(root, mend, fault):
 
 @pytest.mark.parametrize(
     ("model", "reader"),
-    [("enricher", "enrich"), ("round1-matcher", "round1-score"), ("round1-matcher-continued", "round2-check")],
+    [("enricher", "enrich"), ("round1-matcher", "round1-score"), ("round3-matcher-continued", "final-score")],
 )
 def test_no_stage_reads_changed_weights(root, mend, model, reader):
     (stage(root, model) / FILE).write_text("?")

@@ -22,7 +22,7 @@ def build_roles(config: Config, workers: Workers | None = None, logs: Path | Non
         return without_ablated(llm_roles(config, blocker, logs=logs), config)
     matcher, selector = (
         CompactMatcher(config.seed, workers, config.workflow.pretrained),
-        CompactSelector(config.compact, config.reward, config.seed),
+        CompactSelector(config.compact, config.reward, config.seed, workers),
     )
     roles = Roles(IdentityEnricher(), blocker, matcher, selector, CompactCorrector(), PretrainedMatcher(workers))
     if config.roles == "cross-encoder":

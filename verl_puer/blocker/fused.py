@@ -100,7 +100,12 @@ class FusedBlocker:
         return out
 
     def retrieve(
-        self, model: Path | None, store: FeatureStore, rows: Rows | None = None, depth: int | None = None
+        self,
+        model: Path | None,
+        store: FeatureStore,
+        rows: Rows | None = None,
+        depth: int | None = None,
+        floor: float = -np.inf,
     ) -> Candidates:
         config, link, cosines = self.config, store.link, None
         if model is None:
@@ -114,7 +119,7 @@ class FusedBlocker:
         if config.encoder:
             pairs, cosines = dense.search(model / ENCODER, link, pairs, kept, config.reverse_neighbors, rows)
         similarity = self._similarity(state, store, pairs, cosines)
-        return link.best_ranked(self._rank(pairs, similarity, kept, state.rival_penalty))
+        return link.best_ranked(self._rank(pairs, similarity, kept, state.rival_penalty, floor))
 
     def nearest(self, model: Path, store: FeatureStore, side: int, rows: Rows | None = None) -> Candidates:
         state, cosines = self.load(model), None
@@ -150,14 +155,19 @@ class FusedBlocker:
     def _is_large(self, store: FeatureStore) -> bool:
         return len(store.link.left) > self.config.sample_rows
 
-    def _rank(self, pairs: Pairs, similarity: Floats, neighbors: int, rival_penalty: float) -> Candidates:
+    def _rank(
+        self, pairs: Pairs, similarity: Floats, neighbors: int, rival_penalty: float, floor: float = -np.inf
+    ) -> Candidates:
         """Keep each side's nearest. A right record that is nearer to another left record is likely that one's match."""
         if not len(pairs):
             return Candidates.empty()
-        order, _ = by_merit(pairs.left, similarity, pairs.right)
+        usual, best = np.median(similarity), np.full(pairs.left.max() + 1, -np.inf)
+        np.maximum.at(best, pairs.left, similarity)
+        hopeful = np.flatnonzero(similarity >= np.minimum(best, floor)[pairs.left])
+        order = hopeful[by_merit(pairs.left[hopeful], similarity[hopeful], pairs.right[hopeful])[0]]
         left, right, similarity = pairs.left[order], pairs.right[order], similarity[order]
         rival = BestPartners(right, left, similarity).apart_from(right, left)
-        merit = similarity - rival_penalty * np.maximum(rival, np.median(similarity))
+        merit = similarity - rival_penalty * np.maximum(rival, usual)
         rank = (1 + places_by_merit(left, merit)).astype(float)
         near_right = places_by_merit(right, similarity) < self.config.reverse_neighbors
         near_right &= similarity >= MIN_REVERSE_SIMILARITY

@@ -79,7 +79,9 @@ class Metric:
 
     def _parts(self, store: FeatureStore, pairs: Pairs) -> Floats:
         """Return a row for each similarity."""
-        return store.for_pairs(("metric", self._identity), pairs, partial(self._compare, store)).values.T
+        return store.for_pairs(("metric", self._identity), pairs, partial(self._compare, store)).values.T.astype(
+            float, copy=False
+        )
 
     def _compare(self, store: FeatureStore, pairs: Pairs) -> Features:
         link = store.link
@@ -98,11 +100,10 @@ class Metric:
 
     def _cosine(self, store: FeatureStore, pairs: Pairs, columns: tuple[Columns, Columns]) -> Floats:
         sides = list(zip(store.sides, columns, pairs.ends, strict=True))
-        shared, _ = shared_weight(
-            *(table.terms(names, "grams") for table, names, _ in sides), pairs, self._squared_worth
-        )
-        left, right = (self._lengths(table, names)[rows] for table, names, rows in sides)
-        return shared / np.maximum(left * right, 1e-30)
+        left, right = (table.terms(names, "grams") for table, names, _ in sides)
+        shared, _ = shared_weight(left, right, pairs, self._squared_worth)
+        lengths = np.prod([self._lengths(table, names)[rows] for table, names, rows in sides], axis=0)
+        return shared / np.maximum(lengths, 1e-30)
 
     def _lengths(self, table: TableFeatures, columns: Columns) -> Floats:
         def measure() -> Floats:

@@ -16,7 +16,7 @@ from verl_puer.data.pairs import Floats, Lists, TrainingLists
 from verl_puer.data.rivals import UNIQUE_SHARE
 from verl_puer.features.cache import Features, weighted_sum
 from verl_puer.features.store import Views
-from verl_puer.parallel.workers import one_thread
+from verl_puer.parallel.workers import HERE, Workers, one_thread
 from verl_puer.reward import Weights
 from verl_puer.roles import GrpoOutcome
 
@@ -33,6 +33,7 @@ class CompactSelector:
     config: CompactConfig
     reward: RewardConfig
     seed: int = 0
+    workers: Workers = HERE
 
     @property
     def settings(self) -> object:
@@ -58,8 +59,12 @@ class CompactSelector:
 
     def predict(self, model: Path, views: Views, lists: Lists) -> Floats:
         policy = json.loads((model / STATE).read_text())["policy"]
-        features = _features(lists, lists.similarity).select(list(policy))
-        return expit(weighted_sum(features.T, list(policy.values())))
+
+        def chances(part: slice) -> Floats:
+            features = _features(lists[part], lists.similarity[part]).select(list(policy))
+            return expit(weighted_sum(features.T, list(policy.values())))
+
+        return np.concatenate([np.zeros(0), *self.workers.here(chances, self.workers.cut(len(lists)))])
 
     def weights(self, model: Path) -> Weights:
         return Weights(**json.loads((model / STATE).read_text())["weights"])

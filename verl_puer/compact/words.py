@@ -29,7 +29,8 @@ class Words:
     def of(cls, store: FeatureStore, pairs: Pairs) -> Self:
         sides = list(zip(store.sides, store.link.main_columns, pairs.ends, strict=True))
         own = [table.terms(main, "words")[rows] for table, main, rows in sides]
-        both = shared_terms(*(table.terms(table.all_columns, "words") for table in store.sides), pairs)
+        left, right = (table.terms(table.all_columns, "words") for table in store.sides)
+        both = shared_terms(left, right, pairs)
         shared = own[0].multiply(both), own[1].multiply(both)
         return cls(shared, (own[0] - shared[0], own[1] - shared[1]))
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import SIDES, Floats, Pairs, Rows
@@ -23,8 +24,9 @@ class BestPartners:
         self.best, self.second = np.full((2, owners.max(initial=0) + 2), NO_RIVAL)
         np.maximum.at(self.best, owners, scores)
         leaders = np.flatnonzero(scores == self.best[owners])
-        leaders = leaders[np.unique(owners[leaders], return_index=True)[1]]
-        np.maximum.at(self.second, np.delete(owners, leaders), np.delete(scores, leaders))
+        leaders, others = leaders[~pd.Index(owners[leaders]).duplicated()], scores.astype(float)
+        others[leaders] = NO_RIVAL
+        np.maximum.at(self.second, owners, others)
         self.best_partner = np.full(len(self.best), -1)
         self.best_partner[owners[leaders]] = partners[leaders]
 
@@ -40,7 +42,9 @@ class Rivals:
     def __init__(self, link: Link, pairs: Pairs, scores: Floats) -> None:
         left, right = link.directed(Pairs(*pairs.ends)).ends
         scores = np.resize(scores, len(left))
-        self.left, self.right = BestPartners(left, right, scores), BestPartners(right, left, scores)
+        self.left = BestPartners(left, right, scores)
+        # Within one table, the two sides are the same records.
+        self.right = self.left if link.within_one_table else BestPartners(right, left, scores)
 
     def of(self, pairs: Pairs) -> tuple[Floats, Floats]:
         """Return the best rival's score on each side."""

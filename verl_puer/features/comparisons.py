@@ -8,7 +8,7 @@ from rapidfuzz.distance import OSA, Prefix
 from scipy.sparse import csr_matrix
 
 from verl_puer.data.numbers import relative_difference
-from verl_puer.data.pairs import Floats, Pairs
+from verl_puer.data.pairs import Flags, Floats, Pairs
 from verl_puer.data.table import Columns
 from verl_puer.features.attributes import attribute_features
 from verl_puer.features.cache import Features
@@ -52,9 +52,10 @@ class _Comparison:
     def field(self, left: str, right: str) -> Named:
         pairs, places = self.store.distinct_cells(self.pairs, left, right)
         once = _Comparison(self.store, pairs, self.vocabulary)
-        yield from ((name, values[places]) for name, values in once.cells(left, right))
+        compared = {name: values[places] for name, values in once.cells(left, right)}
+        yield from compared.items()
         if self.store.left.numbers(left) is None or self.store.right.numbers(right) is None:
-            yield from self.found_anywhere(((left,), (right,)))
+            yield from self.found_anywhere(((left,), (right,)), compared["equal"] == 1)
 
     def cells(self, left: str, right: str) -> Named:
         yield from self.spelling(left, right)
@@ -102,14 +103,19 @@ class _Comparison:
         if kind == "words":
             yield "shared rarity", filled * np.log1p(shared)
 
-    def found_anywhere(self, columns: tuple[Columns, Columns]) -> Named:
+    def found_anywhere(self, columns: tuple[Columns, Columns], are_equal: Flags) -> Named:
         """The share of a cell that is somewhere in the other record, since sources file things differently."""
         for side, name in enumerate(("left", "right")):
             found = self.found(side, columns[side], "grams", self.vocabulary.rarity["grams"])
             yield f"{name} found", found / self.own(side, columns[side], "grams")[0]
             rows, cells = self.rows[side], self.tables[side].searchable(columns[side])
-            is_inside = self.tables[1 - side].searchable(self.whole[1 - side]).contain(self.rows[1 - side], cells, rows)
-            yield f"{name} found whole", np.where(cells.starts[rows + 1] > cells.starts[rows], is_inside, np.nan)
+            whole = np.where(cells.starts[rows + 1] > cells.starts[rows], 1.0, np.nan)
+            sought, records = (
+                np.flatnonzero((whole == 1) & ~are_equal),
+                self.tables[1 - side].searchable(self.whole[1 - side]),
+            )
+            whole[sought] = records.contain(self.rows[1 - side][sought], cells, rows[sought])
+            yield f"{name} found whole", whole
 
     def unexplained(self, columns: tuple[Columns, Columns]) -> Named:
         """How rare the words are that the other record lacks."""

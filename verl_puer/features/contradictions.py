@@ -112,11 +112,11 @@ def _endings_differ(store: FeatureStore, pairs: Pairs) -> Flags:
     """Two long documents from one template share nearly all their words, wherever they really differ."""
     differ = np.zeros(len(pairs), bool)
     for columns in store.link.alignment[:1]:
-        ends = zip(store.link.tables, columns, pairs.ends, strict=True)
-        texts = ([table.columns[column][row] for row in rows.tolist()] for table, column, rows in ends)
-        for at, (left, right) in enumerate(zip(*texts, strict=True)):
-            if min(len(left), len(right)) > COMPARED_CHARACTERS:
-                differ[at] = fuzz.ratio(left[-COMPARED_ENDING:], right[-COMPARED_ENDING:], processor=str.lower) < FOUND
+        texts = [table.columns[column] for table, column in zip(store.link.tables, columns, strict=True)]
+        left_is_long, right_is_long = (np.fromiter(map(len, cells), int) > COMPARED_CHARACTERS for cells in texts)
+        for at in np.flatnonzero(left_is_long[pairs.left] & right_is_long[pairs.right]).tolist():
+            left, right = texts[0][pairs.left[at]], texts[1][pairs.right[at]]
+            differ[at] = fuzz.ratio(left[-COMPARED_ENDING:], right[-COMPARED_ENDING:], processor=str.lower) < FOUND
     return differ
 
 

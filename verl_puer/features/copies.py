@@ -26,9 +26,8 @@ def _cells(table: TableFeatures, aligned: Columns) -> Rows:
         combined = np.zeros(len(table.table), np.uint64)
         for at, name in enumerate([*aligned, *(name for name in table.all_columns if name not in aligned)]):
             values = table.values(name)
-            cells = pd.util.hash_array(
-                np.array([" ".join(text.split()) for text in values.text], object), categorize=False
-            )
+            # These hashes differ between processes, but are only ever tested for equality.
+            cells = np.fromiter((hash(" ".join(text.split())) for text in values.text), np.int64).view(np.uint64)
             # An aligned cell counts in its place, and any other wherever it is.
             placed = pd.util.hash_array(cells + np.uint64(min(at, len(aligned))))
             combined += (placed * (values.lengths > 0))[values.of_row]

@@ -15,7 +15,7 @@ from verl_puer.data.pairs import AnyPairs, Flags, Floats, Pairs, Rows
 from verl_puer.data.table import Columns, Record, Table
 from verl_puer.features.cache import Cache, Features, KeptPairs
 from verl_puer.features.overlap import Texts, own_weight
-from verl_puer.features.terms import TERMS, Tokens, terms_in_any
+from verl_puer.features.terms import TERMS, Tokens, compacted, terms_in_any
 from verl_puer.features.text import hashes, normalise, squeeze
 from verl_puer.features.vectors import CHUNK, Vocabulary
 
@@ -91,7 +91,7 @@ class TableFeatures:
             tokens = Tokens.of(values.squeezed) if kind == "values" else self.tokens(columns[0])
             return tokens.terms(kind)[values.of_row]
 
-        return self.cache.get_or_compute(("terms", columns, kind), build)
+        return self.cache.get_or_compute(("terms", columns, kind), lambda: compacted(build()))
 
     def weight(self, columns: Columns, kind: str, vocabulary: Vocabulary) -> Floats:
         """Return the rarity of each row's terms in these columns: its sum, and the sum of its squares."""

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import Any, Self
 
@@ -26,13 +27,13 @@ class Tokens:
 
     distinct: pa.Array
     numbers: NDArray[np.int32]  # of each text's tokens, end to end
-    starts: NDArray[np.int32]
+    starts: NDArray[np.int64]
 
     @classmethod
     def of(cls, texts: Sequence[str] | NDArray[np.object_]) -> Self:
         split = arrow.utf8_split_whitespace(pa.array(texts, pa.large_string()))
         numbered = split.values.dictionary_encode()
-        return cls(numbered.dictionary, numbered.indices.to_numpy(), split.offsets.to_numpy())
+        return cls(numbered.dictionary, numbered.indices.to_numpy(), split.offsets.to_numpy().astype(np.int64))
 
     def in_order(self, kind: str) -> csr_matrix:
         """Return each text's terms of one kind as it has them, repeats too."""
@@ -60,6 +61,19 @@ def terms_in_any(parts: list[csr_matrix]) -> csr_matrix:
     while len(parts) > 1:
         parts = [*(a.maximum(b) for a, b in zip(parts[::2], parts[1::2], strict=False)), *parts[len(parts) // 2 * 2 :]]
     return parts[0]
+
+
+def compacted(terms: csr_matrix) -> csr_matrix:
+    """Return a matrix of ones that is to be kept. Those of about one size share their ones."""
+    terms.data = _shared_ones(1 << int(terms.nnz).bit_length())[: terms.nnz]
+    return terms
+
+
+@cache
+def _shared_ones(size: int) -> NDArray[np.int8]:
+    ones = np.ones(size, np.int8)
+    ones.flags.writeable = False
+    return ones
 
 
 def _hashed(rows: Iterable[Iterable[str]]) -> csr_matrix:

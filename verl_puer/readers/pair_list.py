@@ -68,11 +68,11 @@ class PairList:
 
     def fits(self, link: Link, how_many: Callable[[Iterable[bool]], bool] = all) -> bool:
         """Tell whether all the pairs, or any, have both ids in their tables."""
-        return how_many(None not in pair for pair in self._rows(link)[self.first_pair :])
+        return how_many(None not in pair for pair in self._rows(link))
 
     def locate(self, link: Link) -> Pairs:
         """Return the pairs in their order, and as they were written."""
-        pairs = self._rows(link)[self.first_pair :]
+        pairs = self._rows(link)
         if not pairs:
             raise InputError(f"{self.sheet.name} holds no pairs. List one per line: the left id, then the right id.")
         for at, pair in enumerate(pairs, self.first_pair):
@@ -124,7 +124,7 @@ class PairList:
         return [repr(name) if named and name else f"column {place + 1}" for name, place in columns]
 
     def _rows(self, link: Link) -> list[tuple[int | None, int | None]]:
-        return [(link.left.row_of(row[0]), link.right.row_of(row[1])) for row in self.sheet.rows]
+        return [(link.left.row_of(row[0]), link.right.row_of(row[1])) for row in self.sheet.rows[self.first_pair :]]
 
     def _with_header_settled(self, link: Link) -> Self:
         first, *below = self.sheet.rows

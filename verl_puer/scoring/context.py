@@ -58,6 +58,8 @@ class Context:
 
     def other_candidates(self, pairs: Pairs) -> tuple[Scored, Rows]:
         """Return the other stored pairs of each pair's left record, and the place in `pairs` that each belongs to."""
+        if not len(self.stored):
+            return Scored.empty(), np.zeros(0, np.int64)
         starts, ends = (self._lists.left.searchsorted(pairs.left, end) for end in ("left", "right"))
         places, stored = expand_ranges(starts, np.minimum(ends - starts, MAX_LIST_CONTEXT))
         others = self._lists[stored]
@@ -66,6 +68,8 @@ class Context:
 
     def _rivals(self, stored: Rivals, own: Rivals) -> Callable[[Pairs], list[Floats]]:
         def of(pairs: Pairs) -> list[Floats]:
+            if not self.has_stored_rows:
+                return list(own.of(pairs))
             if_stored, otherwise = stored.of(pairs), own.of(pairs)
             return [np.where(self.is_stored(pairs, side), if_stored[side], otherwise[side]) for side in SIDES]
 

@@ -63,7 +63,7 @@ class Reader:
         lists, places = self._lists(scored, asked, wanted, context)
         logits = np.full(len(asked), np.nan)
         if len(lists):
-            in_views, shown = self._show(repeat_in_views(lists, views))
+            in_views, shown = self._show(repeat_in_views(lists, views) if views > 1 else lists)
             picks = log_odds(self.roles.selector.predict(self.trained.folders["selector"], in_views, shown))
             is_asked = places < len(asked)
             logits[places[is_asked]] = np.fmax.reduce(picks.reshape(views, -1))[is_asked]
@@ -82,15 +82,16 @@ class Reader:
         # pairs, in a group of its own, which has a negative number so that it is no record's.
         own_group = -1 - np.arange(len(asked))
         groups = np.where(context.is_stored(asked, LEFT), own_group, asked.left)
-        pairs = Scored.concat(asked, others)
+        pairs = Scored.concat(asked, others) if len(others) else asked
         order, places = by_merit(np.r_[groups, own_group[belongs_to]], pairs.matcher_logit, pairs.right)
 
         starts_a_list = places % self.trained.list_size == 0
         numbers, leaders = np.cumsum(starts_a_list) - 1, order[starts_a_list]
         holds_wanted = np.bincount(numbers, np.r_[wanted, np.zeros(len(others))][order]) > 0
         is_read = (holds_wanted & (pairs.matcher_logit[leaders] > MIN_LIST_LOGIT))[numbers]
-        pairs = pairs[order[is_read]]
-        return as_lists(pairs, numbers[is_read], context.rivals(scored)(pairs)), order[is_read]
+        order, numbers = order[is_read], numbers[is_read]
+        pairs = pairs[order]
+        return as_lists(pairs, numbers, context.rivals(scored)(pairs)), order
 
     def _show(self, pairs: AnyPairs) -> tuple[Views, AnyPairs]:
         return self.records.show_enriched(pairs, self.roles.enricher, self.trained.folders["enricher"])

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from verl_puer.data.pairs import AnyPairs
 from verl_puer.errors import InputError
@@ -144,6 +145,8 @@ class Stages:
             (work / SCRATCH).rename(self._discarded(folder))
         work.rename(folder)
         self._intact.add(folder)
+        # Arrow would keep what it has freed for itself, though the next stage mostly needs NumPy's memory.
+        pa.default_memory_pool().release_unused()
 
     def _prune_start(self, model: Path) -> None:
         """Prune the model that `model` replaces, unless it may yet be needed to train `model` again."""

@@ -115,9 +115,8 @@ class Steps:
 
         def compute() -> Candidates:
             blocker, model, store = self.roles.blocker, self.trained.folders["blocker"], self.views[0]
-            found = blocker.retrieve(model, store, rows, depth)
+            found = blocker.retrieve(model, store, rows, depth, floor)
             wanted = Pairs.union(self.task.labels, confirmed, self.scope.required)
-            found = found[(found.similarity >= floor) | (found.rank == 1) | found.isin(wanted)]
             missed = wanted.without(found)
             pairs = Candidates.concat(found, Candidates.unranked(missed, blocker.predict(model, store, missed)))
             return replace(pairs, grown=pairs.grown & ~pairs.isin(wanted))
