@@ -46,4 +46,11 @@ gpu)
   ;;
 *) echo "Unknown profile '$profile': choose base, cpu or gpu." >&2 && exit 2 ;;
 esac
+if [[ $profile != gpu ]]; then
+  # Numba compiles its loops at their first use, so a small run here spares the user's first run that wait.
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  "$venv/bin/puer" resolve "$root"/examples/customers/{crm,shop}.csv --out "$scratch/run" &>"$scratch/log" ||
+    { cat "$scratch/log" >&2 && exit 1; }
+fi
 echo "$wanted" >"$stamp"

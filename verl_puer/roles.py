@@ -81,6 +81,7 @@ class Blocker(Role, Protocol):
         """Return each left record's candidates. With no model, return what can be found without training.
 
         `rows` limits the search to those left rows and their rivals, and `depth` cuts the lists shorter than K.
+        Of its candidates whose similarity is below `floor`, a row keeps only its nearest.
         """
 
     def nearest(self, model: Path, store: FeatureStore, side: int, rows: Rows | None = None) -> Candidates:

@@ -34,6 +34,14 @@ def run(tmp_path_factory):
     return verl_puer.dedupe(pd.concat([TASK.left, extras()]), out=tmp_path_factory.mktemp("unprepared"))
 
 
+@pytest.mark.parametrize(("copies", "basis"), [((0, 1, 1, 2), "copies"), ((0,) * 40 + (1,), "probabilities")])
+def test_a_table_given_twice_does_not_pass_off_its_copies_as_all_the_matches(tmp_path, copies, basis):
+    people = duplicates(150, copies=copies, seed=2)
+    run = verl_puer.match(people.left, people.left.assign(id="again" + people.left["id"]), out=tmp_path)
+    recall, true = run.summary["estimates"]["recall"], len(people.left) + 2 * len(people.gold)
+    assert recall["basis"] == basis and recall["low"] <= len(run.matches) / true <= recall["high"]
+
+
 def clusters_of(run, prefix):
     clusters = read(run.folder / "clusters.csv")
     return clusters[clusters["id"].str.startswith(prefix)]["cluster_id"].nunique()

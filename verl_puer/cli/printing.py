@@ -21,6 +21,7 @@ PRECISION_BASES = {"audit": "by your audit", "probabilities": "if the probabilit
 RECALL_BASES = {
     "audit": "by your audit",
     "known pairs": "by the known pairs, which look typical",
+    "copies": "since many rejected pairs look alike. It has learned from exact copies: give other matches with --known",
     "probabilities": "by the probabilities alone. To measure it, audit the result in `puer review`",
 }
 

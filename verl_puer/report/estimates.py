@@ -17,6 +17,7 @@ from verl_puer.scoring.estimates import (
 )
 from verl_puer.scoring.model import Result
 
+FEW_SUSPECTED = 0.1  # for each match
 PRECISION_ASSUMES = {
     "probabilities": "False matches are up to 3.5 times as likely as their probabilities say, and up to 3% are unseen.",
     "audit": "Your answers on {} random matches are right.",
@@ -25,6 +26,8 @@ RECALL_ASSUMES = {
     "known pairs": "The known pairs are a random sample of the matches. The run sees no sign that they are not.",
     "probabilities": "There are no typical known pairs to measure it by, so it rests on the probabilities, and cannot "
     "see matches that look nothing alike. To measure it, find the matches of 50 random rows, and give them as known.",
+    "copies": "The run has learned from exact copies, and has rejected many other pairs that look alike. If those match "
+    "too, give 50 matches that are not copies as known.",
     "audit": "Your answers on {} rejected pairs are right, and up to 10% of the matches look nothing alike.",
 }
 
@@ -56,5 +59,7 @@ def recall_of(task: Task, result: Result, found_unaided: int, audited: Labels, p
             proposed = estimate_recall(int((~np.isnan(known.look_up(scores, scores.rank))).sum()), len(known))
             interval = narrowed_recall(interval, proposed, result.matches.probability, rejected)
     else:
-        interval, basis = recall_by_probabilities(result.matches.probability, rejected), "probabilities"
+        suspected = result.model.decision.behind_copies * len(result.matches)
+        interval = recall_by_probabilities(result.matches.probability, rejected, suspected)
+        basis = "copies" if suspected > max(rejected.sum(), FEW_SUSPECTED * len(result.matches)) else "probabilities"
     return asdict(interval) | {"assumes": RECALL_ASSUMES[basis].format(len(audited)), "basis": basis}

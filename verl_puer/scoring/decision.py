@@ -25,6 +25,8 @@ class Decision:
     max_lead: float | None = None  # of a pair's log-odds over the pretrained Matcher's
     duplicate_free: list[str] = field(default_factory=list)  # the tables of `resolve` that seem to be
     depth: int | None = None  # of the lists, where a sample has shown that they may be shorter than K
+    # A run that has learned from exact copies rejects all else. For each match, so many other pairs looked like one.
+    behind_copies: float = 0.0
 
     @property
     def enforced_sides(self) -> list[int]:

@@ -36,9 +36,13 @@ def estimate_precision(accepted: Floats) -> Interval:
     return _interval(accepted.sum(), (1 - accepted).sum() * FALSE_MATCH_ODDS, UNSEEN_FALSE)
 
 
-def recall_by_probabilities(accepted: Floats, rejected: Floats) -> Interval:
-    """Estimate recall from how many matches the probabilities expect among the rejected pairs."""
-    return _interval(accepted.sum(), rejected.sum() * MISSED_MATCH_ODDS, UNSEEN_MISSED)
+def recall_by_probabilities(accepted: Floats, rejected: Floats, suspected: float = 0.0) -> Interval:
+    """Estimate recall from how many matches the probabilities expect among the rejected pairs.
+
+    If more than that are `suspected` on other grounds, only the interval's upper end trusts the probabilities.
+    """
+    missed = np.maximum(rejected.sum(), [suspected, suspected, 0])
+    return _interval(accepted.sum(), missed * MISSED_MATCH_ODDS, UNSEEN_MISSED)
 
 
 def look_typical(scores: Scores, known: Pairs, matches: Pairs) -> bool:

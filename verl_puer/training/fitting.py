@@ -108,6 +108,7 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
         guess.max_lead,
         guess.duplicate_free,
         depth,
+        guess.behind_copies,
     )
     scores = apply_overrides(scores, decision, steps.reader)
     model = Model(trained, calibration, decision, corrector)

@@ -11,6 +11,7 @@ from verl_puer.data.pairs import Labels, Origin, Pairs, Scored, places_by_merit
 from verl_puer.data.rivals import Cardinality
 from verl_puer.entities.linkage import Linkage, average_linkage
 from verl_puer.features.contradictions import telling_kinds, with_doubt
+from verl_puer.features.copies import are_copies
 from verl_puer.features.sources import duplicate_free_sources, with_source_doubt
 from verl_puer.inputs import Task
 from verl_puer.scoring.estimates import MIN_KNOWN
@@ -53,6 +54,7 @@ class Guess:
     contradictions: list[str] = field(default_factory=list)  # the kinds that count in these tables
     max_lead: float | None = None  # of a pair's log-odds over the pretrained Matcher's
     duplicate_free: list[str] = field(default_factory=list)  # tables of `resolve`
+    behind_copies: float = 0.0  # see `Decision`
 
 
 def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesConfig) -> Guess:
@@ -77,6 +79,8 @@ def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesCo
     seeds = Inferred(Labels.of(_seeds(task, mutual, lead), True, Origin.PRETRAINED))
     # Co-training comes to take each other's best for a match, also where few have one, so that may add no more.
     max_lead = max(lead + LEAD_ALLOWANCE, MIN_LEAD) if len(task.labels.matches) < MIN_KNOWN else None
+    if max_lead is not None:
+        guess = replace(guess, behind_copies=_behind_copies(task, pretrained, mutual))
     if link.within_one_table:
         return replace(guess, inferred=seeds, cardinality=by_known or Cardinality(1, 1), max_lead=max_lead)
     likely = (lists.matcher_logit > LIKELY_LOGIT) & (left_best | right_best)
@@ -103,6 +107,16 @@ def _seeds(task: Task, mutual: Scored, lead: float) -> Scored:
         return chosen
     # Where nothing looks like a match, the roles train on the likeliest pair, and `max_lead` keeps it from matching.
     return mutual[np.argsort(-mutual.matcher_logit, kind="stable")[:1]]
+
+
+def _behind_copies(task: Task, pretrained: Scored, mutual: Scored) -> float:
+    """Return how many other pairs look like matches for each first match, if the first are mostly exact copies."""
+    likely = mutual[mutual.matcher_logit > 0]
+    if 2 * are_copies(task.store, likely).sum() <= len(likely):
+        return 0.0
+    others = pretrained.without(mutual)
+    others = others[(others.matcher_logit > 0) & ~are_copies(task.store, others)]
+    return float(expit(others.matcher_logit).sum() / len(likely))
 
 
 def _lead_of_mutual_best(mutual: Scored) -> float:

@@ -108,10 +108,7 @@ class Steps:
     def retrieve(
         self, confirmed: Pairs, rows: Rows | None, depth: int | None = None, floor: float = -np.inf
     ) -> Candidates:
-        """Return fresh candidates. Labelled and required pairs are among them, with no rank if they were missed.
-
-        Of those whose similarity is below `floor`, each row keeps only its nearest.
-        """
+        """Return fresh candidates. Labelled and required pairs are among them, with no rank if they were missed."""
 
         def compute() -> Candidates:
             blocker, model, store = self.roles.blocker, self.trained.folders["blocker"], self.views[0]
