@@ -20,6 +20,7 @@ from verl_puer.config.load import load_config
 from verl_puer.metrics import PairMetrics, calibration_error
 from verl_puer.processes import in_own_process
 from verl_puer.readers.load import read_gold
+from verl_puer.startup import collect_garbage_seldom, import_lightgbm_alone
 
 PLAUSIBLE = 0.1  # calibration is measured on pairs above this probability
 
@@ -47,7 +48,7 @@ def run_benchmarks(names: Sequence[str], trial: Trial, draws: int) -> Iterator[d
         has_draws = trial.known == KnownKind.RANDOM or (trial.known == KnownKind.EASY and name not in ENTITY_SETS)
         for draw in range(draws if has_draws else 1):
             logger.info("%s, draw %d", name, draw + 1)
-            figures = in_own_process(_deduplicate if name in ENTITY_SETS else _link, name, folder, draw, trial)
+            figures = in_own_process(_as_a_command, name, folder, draw, trial)
             yield {"set": name, "draw": draw} | {key: round(float(value), 3) for key, value in figures.items()}
 
 
@@ -57,6 +58,12 @@ def measure(run: Run, benchmark: Benchmark, sample: Sample) -> dict[str, PairMet
         return {"test pairs": PairMetrics.from_flags(run.score(sample.test)["match"], sample.test["label"] == "1")}
     scores = {"test pairs": run.evaluate(pairs=sample.test)}
     return scores if sample.gold is None else {**scores, "whole tables": run.evaluate(gold=sample.gold)}
+
+
+def _as_a_command(name: str, folder: Path, draw: int, trial: Trial) -> dict[str, float]:
+    collect_garbage_seldom()
+    import_lightgbm_alone()
+    return (_deduplicate if name in ENTITY_SETS else _link)(name, folder, draw, trial)
 
 
 def _link(name: str, folder: Path, draw: int, trial: Trial) -> dict[str, float]:

@@ -1,7 +1,5 @@
 """The `puer` command."""
 
-import atexit
-import gc
 import logging
 import sys
 
@@ -10,8 +8,7 @@ import typer
 from verl_puer.cli import commands
 from verl_puer.cli.printing import printable
 from verl_puer.errors import PuerError, StageError
-
-OBJECTS_BETWEEN_COLLECTIONS = 200_000
+from verl_puer.startup import collect_garbage_seldom
 
 
 class _Stderr(logging.Handler):
@@ -21,9 +18,7 @@ class _Stderr(logging.Handler):
 
 
 def main() -> None:
-    # Imports and large tables make millions of objects that stay, which the collector would otherwise keep searching.
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    collect_garbage_seldom()
     run_app(commands.app, "puer")
 
 

@@ -6,7 +6,6 @@ import sys
 import threading
 import webbrowser
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +16,7 @@ from verl_puer.benchmarks.catalogue import KnownKind
 from verl_puer.cli import printing
 from verl_puer.cli.output import check_output, write_output
 from verl_puer.errors import InputError
+from verl_puer.startup import import_lightgbm_alone
 
 app = typer.Typer(
     help="Find the rows of your tables that describe the same thing, from a few known matches or none.",
@@ -62,7 +62,7 @@ def match(
     check_node(node, dry_run)
     if dry_run:
         return _print_dry_run(left, right, known, out, config, settings, node)
-    _import_lightgbm_alone()
+    import_lightgbm_alone()
     run = verl_puer.match(left, right, known=known, out=out, config=config, overrides=settings or [], progress=True)
     printing.summary(run.summary, out)
 
@@ -82,7 +82,7 @@ def dedupe(
     check_node(node, dry_run)
     if dry_run:
         return _print_dry_run(table, None, known, out, config, settings, node)
-    _import_lightgbm_alone()
+    import_lightgbm_alone()
     run = verl_puer.dedupe(table, known=known, out=out, config=config, overrides=settings or [], progress=True)
     printing.summary(run.summary, out)
 
@@ -111,7 +111,7 @@ def resolve(
         from verl_puer.planning.dry_run import describe_resolve
 
         return print(describe_resolve(named, known=known, out=out, config=config, overrides=settings, node=node))
-    _import_lightgbm_alone()
+    import_lightgbm_alone()
     run = verl_puer.resolve(named, known, out=out, config=config, overrides=settings, progress=True)
     printing.summary(run.summary, out)
 
@@ -199,7 +199,7 @@ def review(
     trust: Trust = False,
 ) -> None:
     """Open a run in the browser, to search it, see why records match, correct it and refit."""
-    _import_lightgbm_alone()
+    import_lightgbm_alone()
     if refit:
         return printing.summary(verl_puer.load(folder, trust=trust).refit(progress=True).summary, folder)
     from verl_puer.workbench.server import Server
@@ -262,16 +262,6 @@ def doctor() -> None:
     for check in checks:
         print(f"{'ok  ' if check.ok else 'FAIL'}  {check.name}: {check.detail}")
     raise typer.Exit(0 if all(check.ok for check in checks) else 1)
-
-
-def _import_lightgbm_alone() -> None:
-    """If scikit-learn is installed, LightGBM imports it for classes that no command uses, which takes half a second."""
-    if "sklearn" not in sys.modules:
-        sys.modules["sklearn"] = None  # type: ignore[assignment]
-        try:
-            import_module("lightgbm")
-        finally:
-            del sys.modules["sklearn"]
 
 
 def _tables_and_settings(arguments: list[str]) -> tuple[list[str], list[str]]:

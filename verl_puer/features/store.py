@@ -170,6 +170,7 @@ class FeatureStore:
         return FeatureStore(link), moved
 
     def clear(self) -> None:
+        self.keeps_pairs = True
         for holder in (self, *self.sides):
             holder.cache.clear()
 
