@@ -47,6 +47,8 @@ gpu)
 *) echo "Unknown profile '$profile': choose base, cpu or gpu." >&2 && exit 2 ;;
 esac
 if [[ $profile != gpu ]]; then
+  # An editable install comes with no bytecode.
+  "$venv/bin/python" -m compileall -q "$root/verl_puer"
   # Numba compiles its loops at their first use, so a small run here spares the user's first run that wait.
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT

@@ -26,7 +26,7 @@ RECALL_ASSUMES = {
     "known pairs": "The known pairs are a random sample of the matches. The run sees no sign that they are not.",
     "probabilities": "There are no typical known pairs to measure it by, so it rests on the probabilities, and cannot "
     "see matches that look nothing alike. To measure it, find the matches of 50 random rows, and give them as known.",
-    "copies": "The run has learned from exact copies, and has rejected many other pairs that look alike. If those match "
+    "copies": "The run has learned from exact copies, and rejects many other pairs that look alike. If those match "
     "too, give 50 matches that are not copies as known.",
     "audit": "Your answers on {} rejected pairs are right, and up to 10% of the matches look nothing alike.",
 }
