@@ -1,5 +1,6 @@
 """What this machine has."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -12,7 +13,7 @@ def host_memory() -> float:
         _, controller, group = line.split(":", 2)
         for folder in (Path(group), *Path(group).parents):
             for name in ("memory.max", "memory.limit_in_bytes"):
-                file = Path(f"/sys/fs/cgroup/{controller}{folder}", name)
-                if file.is_file() and (limit := file.read_text().strip()) != "max":
-                    limits.append(float(limit))
+                # Most of these files are absent, or say "max".
+                with suppress(OSError, ValueError):
+                    limits.append(float(Path(f"/sys/fs/cgroup/{controller}{folder}", name).read_text()))
     return min(limits)

@@ -44,6 +44,11 @@ def test_one_table(links, labels, expected):
     assert groups(links, labels) == expected
 
 
+@pytest.mark.parametrize("denied", [(4, 0), (0, 4)])
+def test_a_non_match_leaves_its_rows_other_matches_alone(denied):
+    assert groups({(0, 0): 0.9, (1, 1): 0.9, denied: 0.1}, [(*denied, 0)], single=False) == [[0, 6], [1, 7]]
+
+
 def test_of_two_tables_one_row_may_have_many_but_one_link_joins_no_two_pairs():
     assert groups({(0, 0): 0.9, (0, 1): 0.6, (0, 2): 0.6}, single=False) == [[0, 6, 7, 8]]
     assert groups({(0, 0): 0.99, (1, 1): 0.99, (0, 1): 0.95}, single=False) == [[0, 6], [1, 7]]

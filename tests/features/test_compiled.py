@@ -1,5 +1,6 @@
 """The compiled loops, each against a plain way of finding the same answer."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
-from verl_puer.data.pairs import Pairs, by_merit
+from tests.conftest import table
+from verl_puer.data.dataset import Link
+from verl_puer.data.pairs import Candidates, Pairs, by_merit
 from verl_puer.features import cache
 from verl_puer.features.cache import Features, KeptPairs
 from verl_puer.features.nearest import nearest_rows
@@ -77,6 +80,25 @@ def test_the_nearest_rows_have_the_highest_products(seed, count):
     exact = queries @ index
     assert products.tolist() == exact[found.ends].tolist() and len(Pairs.union(found)) == len(found)
     assert products.tolist() == [one for row in exact for one in sorted(row[row > 0], reverse=True)[:count]]
+
+
+def test_a_weight_of_zero_finds_nothing():
+    queries, index = csr_matrix(np.ones((1, 500), "f")), csr_matrix(np.ones((500, 2), "f"))
+    index.data[:-1] = 0
+    assert nearest_rows(queries, index, 2)[0].tuples() == [(0, 1)]
+
+
+def test_a_pair_keeps_its_rank_in_the_list_that_has_one():
+    rows, rank = table(word="abc"), np.array([np.nan, 2, 30, 9, 4])
+    lists = Candidates(np.array([1, 0, 0, 2, 1]), np.array([0, 1, 2, 0, 2]), rank, rank, np.arange(5) == 3)
+    best = Link(rows, rows).best_ranked(lists)
+    assert (best.tuples(), best.rank.tolist()) == ([(0, 1), (0, 2), (1, 2)], [2, 30, 4])
+
+
+def test_a_cache_in_use_can_be_pickled():
+    used = cache.Cache()
+    used.get_or_compute("key", lambda: 1)
+    assert pickle.loads(pickle.dumps(used)).get_or_compute("key", lambda: 2) == 2
 
 
 def test_threads_get_their_own_pairs_features_also_once_no_more_are_kept(monkeypatch):

@@ -13,7 +13,7 @@ from verl_puer.data.csv_files import to_csv
 from verl_puer.data.formulas import escape
 from verl_puer.report.xlsx import Sheet, to_xlsx
 
-PIECES = [*"a1 ,\"'\n\r\t=-+@<&\x01\u00a0\uff1d茶😀", "_x0041_", "</t>", "]]>"]
+PIECES = [*"a1 ,\"'\n\r\t=-+@<&\x01\u00a0\uff1d茶😀", "_x0041_", "_x0041", "</t>", "]]>"]
 cells = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
 grids = st.integers(1, 3).flatmap(
     lambda width: st.lists(st.lists(cells, min_size=width, max_size=width), min_size=1, max_size=4)

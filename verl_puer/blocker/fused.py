@@ -163,6 +163,7 @@ class FusedBlocker:
             return Candidates.empty()
         usual, best = np.median(similarity), np.full(pairs.left.max() + 1, -np.inf)
         np.maximum.at(best, pairs.left, similarity)
+        # A row whose best is below the floor keeps that one.
         hopeful = np.flatnonzero(similarity >= np.minimum(best, floor)[pairs.left])
         order = hopeful[by_merit(pairs.left[hopeful], similarity[hopeful], pairs.right[hopeful])[0]]
         left, right, similarity = pairs.left[order], pairs.right[order], similarity[order]

@@ -21,7 +21,6 @@ LARGE, MAX_WORDS = 80_000, 40
 # One rare word is a dozen rare n-grams, which would drown them.
 PHRASE_WEIGHT = 2**0.5
 # A query keeps only its rarest terms, which list this many records between them.
-
 BUDGET, BANDS_PER_DOUBLING = 8000, 3
 # Below this, a right record's nearest left records are unrelated. Most right records of a large table have only those.
 MIN_REVERSE_SIMILARITY = 0.15

@@ -24,7 +24,7 @@ def to_csv(rows: pd.DataFrame) -> bytes:
 def _as_text(column: pd.Series) -> pa.Array:
     if column.dtype.kind in "iufb":
         numbers, distinct = pd.factorize(column, use_na_sentinel=False)
-        return pa.array(["" if pd.isna(one) else str(one) for one in distinct], pa.large_string()).take(numbers)
+        return pa.array(["" if pd.isna(one) else str(one) for one in distinct.array], pa.large_string()).take(numbers)
     cells = pa.table([column.astype("string").fillna("")], ["cells"])["cells"].cast(pa.large_string()).combine_chunks()
     return _rewritten(cells, f"^[^0-9A-Za-z]*[{SIGNS}]", escape)
 

@@ -67,7 +67,10 @@ class Link:
         if not self.within_one_table:
             return lists
         lists = self.oriented(self.without_self_pairs(lists))
-        order, _ = by_merit(lists.left, -lists.right.astype(float), lists.grown * 2**32 + lists.rank.astype(np.int64))
+        # Order by pair, and then by a rank that is worst for a grown list, and next worst if it is missing.
+        worst = 2**32
+        rank = np.nan_to_num(lists.rank, nan=worst - 1).astype(np.int64) + worst * lists.grown
+        order, _ = by_merit(lists.left, -lists.right.astype(float), ties=rank)
         return lists[order[np.diff(lists.keys[order], prepend=-1) != 0]]
 
     def directed(self, pairs: AnyPairs) -> AnyPairs:

@@ -65,9 +65,9 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
         return groups[record]
 
     refused = Pairs.concat(labels[~labels.is_match], *forbidden)
-    # Most matches touch no other, and are an entity as they stand.
-    counts = np.bincount(np.r_[matches.ends], minlength=dataset.size)
-    is_alone = (counts[matches.left] == 1) & (counts[matches.right] == 1) & ~matches.isin(refused)
+    # Most matches touch no other match and no non-match, and are an entity as they stand.
+    counts = np.bincount(np.r_[*matches.ends, *refused.ends], minlength=dataset.size)
+    is_alone = (counts[matches.left] == 1) & (counts[matches.right] == 1)
     numbers = np.arange(dataset.size)
     numbers[matches.right[is_alone]] = matches.left[is_alone]
     matches, is_certain, needs_no_support = matches[~is_alone], is_certain[~is_alone], needs_no_support[~is_alone]

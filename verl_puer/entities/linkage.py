@@ -59,8 +59,9 @@ def _merge(
     minus infinity, which stops any merge but the first `sure` of the `forced` ones. `compared` and `copies` are by row,
     and are summed by group.
     """
-    parent, size, count = np.arange(len(compared)), np.ones(len(compared), np.int64), np.ones(len(ends), np.int64)
-    link_between = {-1: -1}
+    parent, size = np.arange(len(compared)), np.ones(len(compared), np.int64)
+    count = (ends[:, 0] != ends[:, 1]).astype(np.int64)  # of a link's pairs; 0 once the link is no more
+    link_between = {-1: -1}  # by `key`; Numba takes the types from this first entry
     # Each group has a chain of its links' ends, of which link n has 2n and 2n + 1.
     first_end, next_end = np.full(len(parent), -1), np.full(2 * len(ends), -1)
 
@@ -91,7 +92,8 @@ def _merge(
     changed = list(range(len(ends)))
     for link in changed:
         enter(link)
-    queue, step = [(0.0, 0)], 0
+    # The queue gives the highest mean first, so its first entry comes last, and ends the loop.
+    queue, step = [(0.0, 0, 0)], 0
     while True:
         if step < len(forced):
             a, b, step = root(forced[step, 0]), root(forced[step, 1]), step + 1
@@ -101,8 +103,8 @@ def _merge(
             while changed:
                 link = changed.pop()
                 if count[link] and mean(link) >= cutoff + allowance / count[link]:
-                    heapq.heappush(queue, (-mean(link), link))
-            offered, link = heapq.heappop(queue)
+                    heapq.heappush(queue, (-mean(link), key(ends[link, 0], ends[link, 1]), link))
+            offered, _, link = heapq.heappop(queue)
             if offered == 0:
                 break
             # A group may have grown since the offer, by rows that have no pair with the other.

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
-from sparse_dot_topn import sp_matmul_topn
 
 from verl_puer.data.pairs import Flags, Rows
 from verl_puer.data.table import Table, plain_id
+from verl_puer.features.nearest import nearest_rows
 from verl_puer.features.terms import DIMENSIONS, Tokens
 from verl_puer.features.vectors import row_dots, scale_terms, unit_rows
 
@@ -71,9 +71,9 @@ def follow(earlier: Sequence[Table], now: Sequence[Table], *, numbered: bool) ->
         return _best(found.assign(likeness=likeness), SAME_WITH_ID)
 
     def by_likeness() -> pd.DataFrame:
-        near = sp_matmul_topn(vectors(old["text"]), vectors(new["text"]).T.tocsr(), top_n=1).tocoo()
-        rows = {"row_x": old["row"].to_numpy()[near.row], "row_y": new["row"].to_numpy()[near.col]}
-        return _best(pd.DataFrame(rows | {"likeness": near.data}), SAME_WITHOUT_ID)
+        near, likeness = nearest_rows(vectors(old["text"]), vectors(new["text"]).T.tocsr(), 1)
+        rows = {"row_x": old["row"].to_numpy()[near.left], "row_y": new["row"].to_numpy()[near.right]}
+        return _best(pd.DataFrame(rows | {"likeness": likeness}), SAME_WITHOUT_ID)
 
     searches: list[Callable[[], pd.DataFrame]]
     if numbered:

@@ -75,7 +75,11 @@ class Cache:
         }
 
     def clear(self) -> None:
-        self._values.clear()
+        self._values, self._locks = {}, {}
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        """A copy starts empty, since locks cannot be pickled."""
+        return type(self), ()
 
 
 class KeptPairs:

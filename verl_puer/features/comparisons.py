@@ -87,6 +87,7 @@ class _Comparison:
     def found(self, side: int, columns: Columns, kind: str, weights: Weights) -> Floats:
         """The weight of one side's terms that are anywhere in the other record."""
         own, places = self.tables[side].terms(columns, kind), np.arange(len(self.pairs))
+        # Only the second matrix is read for every pair, and the shared terms are fewer than the right record's.
         if side == 0:
             return shared_weight(own, self.in_both(kind), Pairs(self.pairs.left, places), weights)[0]
         return shared_weight(self.store.left.terms(self.whole[0], kind), own, self.pairs, weights)[0]

@@ -15,7 +15,7 @@ Array = NDArray[Any]
 def nearest_rows(queries: csr_matrix, index: csr_matrix, count: int) -> tuple[Pairs, Floats]:
     """Return each query's place with its `count` nearest rows, best first, and their products.
 
-    `index` has a row for each term. Weights are positive, and a row that shares no term with a query is not found.
+    `index` has a row for each term. No weight is negative, and a row whose product is 0 is not found.
     """
     arrays = queries.indptr, queries.indices, queries.data, index.indptr, index.indices, index.data
     rows, products = _nearest(*arrays, index.shape[1], min(count, index.shape[1]))
@@ -42,11 +42,11 @@ def _nearest(
         for at in range(query_starts[query], query_starts[query + 1]):
             weight = query_weights[at]
             for posting in range(np.uint64(starts[terms[at]]), np.uint64(starts[terms[at] + 1])):
-                row = np.uint32(rows[posting])
+                row, added = np.uint32(rows[posting]), weight * weights[posting]
                 # The row is always noted, and only a new one is kept, which needs no branch.
                 touched[reached] = row
-                reached += np.uint64(products[row] == 0)
-                products[row] += weight * weights[posting]
+                reached += np.uint64((products[row] == 0) & (added > 0))
+                products[row] += added
         for row in touched[:reached]:
             product, products[row] = products[row], 0
             if product > best[query, count - 1]:

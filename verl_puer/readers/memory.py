@@ -9,7 +9,7 @@ from verl_puer.features.text import COMPARED_CHARACTERS
 from verl_puer.machine import host_memory
 
 # In bytes, fitted to the peaks of the runs in docs/performance.md, and rounded down.
-TO_START, PER_ROW, PER_CELL, PER_CHARACTER = 400_000_000, 700, 150, 20
+TO_START, PER_ROW, PER_CELL, PER_CHARACTER = 600_000_000, 1400, 250, 20
 SAMPLE_ROWS = 10_000
 
 

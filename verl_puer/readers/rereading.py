@@ -13,6 +13,7 @@ from verl_puer.inputs import AsRead, Inputs, Layout, Task
 from verl_puer.readers.cells import as_table, cells_of, in_content_order, named_like, stacked
 from verl_puer.readers.ids import ROW_NUMBER, row_ids
 from verl_puer.readers.load import notes_on, read_table
+from verl_puer.readers.memory import check_memory
 from verl_puer.readers.sheet import Sheet
 from verl_puer.readers.sources import Source, stem_of
 from verl_puer.readers.stacking import Sources
@@ -61,6 +62,7 @@ def reread_tables(sources: Sources, inputs: Inputs, config: TablesConfig) -> Inp
         features, as_read[stored.name] = in_content_order(as_table(stored.name, read, stored.formats), read)
         sides.append(features)
     tables = [side.table for side in sides]
+    check_memory(tables, config)
     store = FeatureStore(Link(tables[0], tables[-1], inputs.task.link.alignment), sides)
     return Inputs(tables, as_read, [Task(store, Labels.empty())], notes_on(sheets))
 

@@ -72,10 +72,10 @@ class Merger:
         }
         rows = np.flatnonzero(length > 0)
         rows = rows[np.argsort(Pairs(cell, key).keys.to_numpy()[rows])]
+        # Each sort keeps the order of ties, so the last one, by the first merit, counts the most.
         for merit in reversed(merits.values()):
-            order, places = by_merit(cluster[rows], merit[rows])
-            rows = rows[order]
-        is_listed = places == 0
+            rows = rows[by_merit(cluster[rows], merit[rows])[0]]
+        is_listed = np.diff(cluster[rows], prepend=-1) != 0
         if lists_all:
             is_listed |= is_real[rows] & ~Pairs(cluster, value)[rows].keys.duplicated()
         rows = rows[is_listed]

@@ -9,7 +9,6 @@ from verl_puer.data.dataset import Link
 from verl_puer.data.pairs import Scored
 
 MIN_DEPTH, KEPT_SHARE = 4, 0.998
-
 KEPT_SHARE_IN_ONE_TABLE = 0.98  # where a missed pair is found through the entity's other rows
 # Fewer matches than this do not show how unlike the hardest are.
 MIN_EXPECTED = 500
