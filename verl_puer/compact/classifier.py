@@ -26,7 +26,6 @@ TREE_SETTINGS = {
     "feature_fraction": 0.4,
     "lambda_l2": 5,
     "max_bin": 31,
-    "bin_construct_sample_cnt": 2000,
     "verbose": -1,
     # One thread gives the same trees on every machine, and is as fast at this size.
     "num_threads": 1,
