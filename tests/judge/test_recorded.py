@@ -44,7 +44,7 @@ def test_a_large_models_grades_pass_the_papers_figure_and_missing_pairs_cost_no_
     grades = f"judge.grades={folder / 'model-labelled.csv'}"
     assert run(grades).evaluate(pairs=folder / "test.csv").f1 > 0.80
     few = run(grades, "judge.max_pairs=300")
-    assert few.summary["judge"]["pairs_graded"] == 300
+    assert few.summary["judge"]["pairs_graded"] == 300 and few.summary["judge"]["changed_by_learning"] > 0
     assert few.evaluate(gold=folder / "matches.csv").f1 > base.evaluate(gold=folder / "matches.csv").f1 + 0.01
 
 

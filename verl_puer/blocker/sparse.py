@@ -20,8 +20,9 @@ MAX_POSTINGS = 2000
 LARGE, MAX_WORDS = 80_000, 40
 # One rare word is a dozen rare n-grams, which would drown them.
 PHRASE_WEIGHT = 2**0.5
-# A query keeps only its rarest terms, which list this many records between them.
-BUDGET, BANDS_PER_DOUBLING = 8000, 3
+# In a table of this size, the search only approximates the cosines. A query then keeps just its rarest terms, which
+# list `BUDGET` records between them.
+APPROXIMATE_FROM, BUDGET, BANDS_PER_DOUBLING = 25_000, 8000, 3
 # Below this, a right record's nearest left records are unrelated. Most right records of a large table have only those.
 MIN_REVERSE_SIMILARITY = 0.15
 # The search returns this many times K, since what follows reorders it.
@@ -74,12 +75,12 @@ class SparseSearch:
         asked = np.arange(len(self.link.tables[side])) if rows is None else rows
         if count == 0 or not len(asked):
             return Pairs.empty()
-        phrases = len(self.link.tables[1 - side]) >= LARGE
+        size = len(self.link.tables[1 - side])
         # A record finds itself in its own table.
-        shared = self._index(1 - side, phrases), count + 1 if self.link.within_one_table else count
+        shared = self._index(1 - side), count + 1 if self.link.within_one_table else count
 
         def queries(part: slice) -> tuple[Rows, csr_matrix]:
-            return asked[part], self.embed(side, asked[part], phrases)
+            return asked[part], self.embed(side, asked[part], size)
 
         own, others = Pairs.concat(*self.workers.map(_top, shared, queries, len(asked), "rows")).ends
         if not self.store.keeps_pairs:
@@ -92,15 +93,17 @@ class SparseSearch:
         cosines = pd.Series(self.similarity(found).round(5))
         return pairs.look_up(found, cosines.groupby(found.left).rank("min", ascending=False).to_numpy())
 
-    def embed(self, side: int, rows: Rows, phrases: bool = False) -> csr_matrix:
-        """Return unit vectors whose products are close to `similarity`, with each term listed once."""
+    def embed(self, side: int, rows: Rows, searched: int) -> csr_matrix:
+        """Return vectors whose products are `similarity`, or close to it, for the search of that many records."""
         table = self.store.sides[side]
         parts = (table.terms(names, "grams")[rows] for names in (table.all_columns, self.link.main_columns[side]))
         whole, main = (unit_rows(self.vocabulary.weigh(part, "grams")).power(2) for part in parts)
-        vectors = ((whole + main) * np.float32(0.5)).sqrt()
-        return (
-            hstack([vectors, _phrases(table, rows) * np.float32(PHRASE_WEIGHT)], format="csr") if phrases else vectors
-        )
+        # The main column's terms are the record's too, so merging the two nearly halves the index.
+        squares = whole + main if searched >= APPROXIMATE_FROM else hstack([whole, main], format="csr")
+        vectors = (squares * np.float32(0.5)).sqrt()
+        if searched < LARGE:
+            return vectors
+        return hstack([vectors, _phrases(table, rows) * np.float32(PHRASE_WEIGHT)], format="csr")
 
     def _copies(self) -> Pairs:
         """Pair each row with the other side's first row of the same words.
@@ -115,7 +118,7 @@ class SparseSearch:
             found.append(Pairs(asked, partners) if side == LEFT else Pairs(partners, asked))
         return self.link.without_self_pairs(found[LEFT] if self.link.within_one_table else Pairs.concat(*found))
 
-    def _index(self, side: int, phrases: bool) -> csr_matrix:
+    def _index(self, side: int) -> csr_matrix:
         """Return the records of each term that is rare enough."""
         table, size = self.store.sides[side], len(self.link.tables[side])
 
@@ -125,7 +128,7 @@ class SparseSearch:
             parts = self.workers.cut(size)
 
             def listed(part: slice) -> csr_matrix:
-                vectors = self.embed(side, np.arange(size)[part], phrases)
+                vectors = self.embed(side, np.arange(size)[part], size)
                 return _only(vectors, np.repeat(is_listed[part], np.diff(vectors.indptr)))
 
             chunks = list(counted(self.workers.here(listed, parts), parts, "rows"))
@@ -178,5 +181,5 @@ def _only(vectors: csr_matrix, is_kept: Flags) -> csr_matrix:
 
 def _top(shared: tuple[csr_matrix, int], chunk: tuple[Rows, csr_matrix]) -> Pairs:
     (index, count), (rows, queries) = shared, chunk
-    found, _ = nearest_rows(_rarest(queries, index), index, count)
+    found, _ = nearest_rows(_rarest(queries, index) if index.shape[1] >= APPROXIMATE_FROM else queries, index, count)
     return Pairs(rows[found.left], found.right)
