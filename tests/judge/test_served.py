@@ -107,7 +107,7 @@ def test_a_run_that_broke_off_continues_to_the_same_result_and_nothing_is_paid_t
     run = judged()
     assert run.matches.equals(matches)
 
-    run.answer(*run.questions(1).iloc[0, :2], "no")
+    run.answer(*run.matches.query("source == 'predicted'").iloc[0, :2], "yes")
     refitted = run.refit()
     assert refitted.summary["judge"]["pairs_graded"] > 0.95 * paid and f1(refitted, task) > f1(task.base, task) + 2.5
     assert refitted.update(*task.files).matches.equals(refitted.matches)
