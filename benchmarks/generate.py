@@ -73,6 +73,10 @@ def generate(rows, out, seed=0):
         "gold": [("left_id", "right_id"), *gold],
         "known": [("left_id", "right_id"), *shop.sample(gold, 50)],
     }
+    write(files, out)
+
+
+def write(files, out):
     out.mkdir(parents=True, exist_ok=True)
     for name, lines in files.items():
         with (out / f"{name}.csv").open("w", newline="") as file:

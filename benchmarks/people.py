@@ -6,12 +6,11 @@ Names and towns follow Zipf's law. A fifth of the people share a surname and a p
 person has two rows on average. Each row has its own slips, initials, swapped dates and blanks.
 """
 
-import csv
 import sys
 from datetime import date, timedelta
 from pathlib import Path
 
-from generate import Shop
+from generate import Shop, write
 
 COLUMNS = "first_name", "surname", "dob", "birth_place", "postcode", "gender", "occupation"
 LETTERS = "abcdefghjklmnprstuwy"
@@ -63,10 +62,7 @@ def generate(rows, out, seed=0):
         "entities": [("id", "entity"), *((id_, entity) for id_, (entity, _) in zip(ids, records, strict=True))],
         "known": [("left_id", "right_id"), *registry.sample(linked, 50)],
     }
-    out.mkdir(parents=True, exist_ok=True)
-    for name, lines in files.items():
-        with (out / f"{name}.csv").open("w", newline="") as file:
-            csv.writer(file).writerows(lines)
+    write(files, out)
 
 
 if __name__ == "__main__":

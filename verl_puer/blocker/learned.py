@@ -79,9 +79,8 @@ class Metric:
 
     def _parts(self, store: FeatureStore, pairs: Pairs) -> Floats:
         """Return a row for each similarity."""
-        return store.for_pairs(("metric", self._identity), pairs, partial(self._compare, store)).values.T.astype(
-            float, copy=False
-        )
+        features = store.for_pairs(("metric", self._identity), pairs, partial(self._compare, store))
+        return features.values.T.astype(float, copy=False)
 
     def _compare(self, store: FeatureStore, pairs: Pairs) -> Features:
         link = store.link
