@@ -280,7 +280,7 @@ def by_merit(owners: Rows, merit: Floats, ties: Rows | None = None) -> tuple[Row
 
 @compiled
 def _by_merit(owners: Rows, sizes: Rows, merit: Floats, ties: Rows) -> tuple[Rows, Rows]:
-    """Sort by counting, and then each owner's few by Shell's method. `np.lexsort` takes ten times as long."""
+    """Sort by counting, and then each owner's few by Shell's method. `np.lexsort` is slower on many pairs."""
     order, places, starts = np.empty(len(owners), np.int64), np.empty(len(owners), np.int64), np.cumsum(sizes)
     for pair in range(len(owners) - 1, -1, -1):
         starts[owners[pair]] -= 1
