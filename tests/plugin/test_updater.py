@@ -15,16 +15,14 @@ pytestmark = [pytest.mark.verl, pytest.mark.slow]
 
 START = Weights(0.8, 1.0)
 STEPS = 4
+VALIDATION_TEMPERATURE = "actor_rollout_ref.rollout.val_kwargs.temperature"
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, cold_start):
     folder = tmp_path_factory.mktemp("updater")
-    # Sampled validation answers make both kinds of error, and a different number each time.
-    overrides = [
-        "+reward.reward_kwargs.parser=tests.plugin.parsers:hold",
-        "actor_rollout_ref.rollout.val_kwargs.temperature=1.2",
-    ]
+    # Until the kill, validation answers are gibberish. Chance would otherwise often make the starting model the best.
+    overrides = ["+reward.reward_kwargs.parser=tests.plugin.parsers:hold", f"{VALIDATION_TEMPERATURE}=100"]
     job = runs.colour_job(folder, cold_start, 40, overrides, max_steps=STEPS, weight_updates=STEPS, batch_size=8)
     job = replace(job, weights=START)
     held, checkpoints = folder / "held", str(job.checkpoints)
@@ -36,6 +34,8 @@ def run(tmp_path_factory, cold_start):
     at_kill = RewardState.load(job.checkpoints / "global_step_2")
     # The update that the kill prevented must happen even if the user wants no validation before training.
     job.grpo.overrides.append("trainer.val_before_train=false")
+    # Sampled validation answers make both kinds of error, and a different number each time.
+    job.grpo.overrides.append(f"{VALIDATION_TEMPERATURE}=1.2")
     result, progress = runs.finish(job, CHECKPOINTS=checkpoints)
     return SimpleNamespace(folder=folder, job=job, at_kill=at_kill, result=result, progress=progress)
 

@@ -74,8 +74,12 @@ class Server:
         width = max(map(len, prompts))
         ids = torch.tensor([[self.stops[0]] * (width - len(prompt)) + prompt for prompt in prompts])
         mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts])
-        # verl turns top-k off with -1, and transformers with 0.
-        options = {**sampling._asdict(), "top_k": max(sampling.top_k, 0), "do_sample": True}
+        options = {
+            "do_sample": True,
+            "temperature": float(sampling.temperature),  # transformers refuses a whole number
+            "top_p": sampling.top_p,
+            "top_k": max(sampling.top_k, 0),  # verl turns it off with -1, and transformers with 0
+        }
         result = self.model.generate(
             input_ids=ids,
             attention_mask=mask,
