@@ -16,6 +16,8 @@ Result = TypeVar("Result")
 
 # Whether to draw a bar, or else a function to call with each stage's number, the total and its name.
 Progress = bool | Callable[[int, int, str], None]
+# Takes the name of what starts now, and how many stages that stands for.
+Announce = Callable[[str, int], None]
 
 SECONDS_TO_ESTIMATE, SECONDS_BETWEEN_LINES = 1, 10
 
@@ -24,7 +26,7 @@ _show_on_bar: ContextVar[Callable[[str], None] | None] = ContextVar("show_on_bar
 
 
 @contextmanager
-def stage_progress(total: int, *, shown: Progress) -> Iterator[Callable[[str], None]]:
+def stage_progress(total: int, *, shown: Progress) -> Iterator[Announce]:
     """Yield a function to call as each stage starts. Where no bar can be drawn, it logs a line instead."""
     console = Console(stderr=True)
     drawn = shown is True and (console.is_terminal or console.is_jupyter)
@@ -38,8 +40,8 @@ def stage_progress(total: int, *, shown: Progress) -> Iterator[Callable[[str], N
     with Bar(*columns, console=console, transient=True, disable=not drawn) as bar:
         task = bar.add_task("", total=total, done="")
 
-        def announce(name: str) -> None:
-            bar.update(task, advance=1, description=name, done="")
+        def announce(name: str, stages: int) -> None:
+            bar.update(task, advance=stages, description=name, done="")
             if callable(shown):
                 shown(int(bar.tasks[0].completed), total, name)
             elif not drawn:

@@ -19,7 +19,7 @@ from verl_puer.inputs import Inputs
 from verl_puer.llm.node.choice import plan_here
 from verl_puer.llm.node.plan import NodePlan
 from verl_puer.parallel.ray import workers_of
-from verl_puer.progress import Progress, stage_progress
+from verl_puer.progress import Announce, Progress, stage_progress
 from verl_puer.readers.load import load_inputs
 from verl_puer.readers.sources import Source
 from verl_puer.readers.stacking import load_stacked
@@ -119,7 +119,7 @@ def fit(
     config: Config,
     roles_for: Callable[[Config], Roles],
     root: Path,
-    announce: Callable[[str], None] = lambda name: None,
+    announce: Announce = lambda name, stages: None,
 ) -> tuple[Stages, list[Path]]:
     """Fit each link, and return the folder of each one's result."""
     stages = start_stages(inputs, root, announce)
@@ -129,7 +129,7 @@ def fit(
 
 
 def start_stages(
-    inputs: Inputs, root: Path, announce: Callable[[str], None] = lambda name: None, after: object = None
+    inputs: Inputs, root: Path, announce: Announce = lambda name, stages: None, after: object = None
 ) -> Stages:
     """Run the first stage, which stores the inputs and makes every later hash depend on them, and on `after`."""
     stages = Stages(root, announce)

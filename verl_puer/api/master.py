@@ -87,7 +87,7 @@ def number_clusters(inputs: Inputs, stages: Stages, saved: Path) -> None:
     root, earlier = stages.root, _earlier_list(stages.root)
     if earlier and "entities" in earlier.summary and earlier.summary["results"] == [saved.relative_to(root).as_posix()]:
         # The same command was run again, and changes nothing.
-        stages.announce("entities")
+        stages.announce("entities", 1)
         stages.done.append(earlier.summary["stages"][-1])
     else:
         stages.depend_on(earlier and earlier.summary["stages"][-1]["folder"])

@@ -44,6 +44,7 @@ class TablesConfig:
 @dataclass
 class WorkflowConfig:
     rounds: PositiveInt = 3
+    stop_when_settled: bool = True  # the compact roles skip the remaining rounds once one changes little
     warmup_rounds: NonNegativeInt = 1  # lambda: rounds whose negatives the Matcher does not check
     window_step: NonNegativeInt = 5  # delta
     list_size: TwoOrMore = 6

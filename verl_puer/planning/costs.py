@@ -102,7 +102,7 @@ def plan(inputs: Inputs, config: Config, out: Path | None = None) -> Plan:
     """
     commands: dict[str, list[str]] = defaultdict(list)
 
-    def announce(stage: str) -> None:
+    def announce(stage: str, count: int) -> None:
         backend.commands = commands[stage]
 
     backend = CountingBackend(config.llm, cache(_counter))

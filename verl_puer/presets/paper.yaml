@@ -9,6 +9,7 @@ blocker:
   rival_penalty: 0
   random_negatives: true
 workflow:
+  stop_when_settled: false
   warmup_rounds: 2
   confidence: 0.5
   max_confirmed: 100000000

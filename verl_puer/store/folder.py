@@ -16,7 +16,7 @@ from verl_puer.errors import InputError
 FORMAT_VERSION = 4
 # Raise this with any change to what a stage computes. No stage of an earlier number is then reused, and the compact
 # models of an earlier run are trained again.
-ALGORITHM = 7
+ALGORITHM = 8
 MARKER, EARLIER, LOGS = ".puer", "earlier", "work/logs"
 MATCHES, CLUSTERS, WORKBOOK, REPORT = "matches.csv", "clusters.csv", "matches.xlsx", "report.html"
 UNMATCHED, UNMATCHED_SINGLE = ("unmatched_left.csv", "unmatched_right.csv"), "unmatched.csv"

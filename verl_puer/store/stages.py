@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from verl_puer.data.pairs import AnyPairs
 from verl_puer.errors import InputError
+from verl_puer.progress import Announce
 from verl_puer.roles import SCRATCH, Role
 
 RECORD = "stage.json"
@@ -44,7 +45,7 @@ class Stages:
     """
 
     root: Path
-    announce: Callable[[str], None] = lambda name: None
+    announce: Announce = lambda name, stages: None
     digest: str = ""
     usage: Counter[str] = field(default_factory=Counter)  # the counter that the roles at work add to
     done: list[dict[str, Any]] = field(default_factory=list)
@@ -63,7 +64,7 @@ class Stages:
         `needs` is the model that `produce` reads.
         """
         self.depend_on(name)
-        self.announce(name)
+        self.announce(name, 1)
         folder = self.root / "stages" / f"{name}-{self.digest}"
         if folder.is_dir() and (file := damaged_file(folder)):
             logger.warning("%s is damaged, so its stage is run again.", file)

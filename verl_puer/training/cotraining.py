@@ -1,15 +1,19 @@
 """Co-training, as in section 5 of the paper."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from verl_puer.config.core import Config
 from verl_puer.data.pairs import Candidates, Labels, Scored
 from verl_puer.data.rivals import Cardinality
+from verl_puer.training.inferred import Inferred
 from verl_puer.training.lists import training_lists
 from verl_puer.training.pointers import windows
 from verl_puer.training.pseudo_labels import PseudoLabeller
 from verl_puer.training.steps import Steps
+
+# Labels have settled if a round adds less than this share to them, and changes less than this of what is accepted.
+SETTLED_GROWTH, SETTLED_CHANGE = 0.02, 0.05
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,10 @@ def co_train(steps: Steps, labeller: PseudoLabeller) -> LastRound:
     link, config, seed = steps.task.link, steps.config.workflow, steps.config.seed
     steps.enrich()
 
-    inferred, rounds = labeller.seeds, []
+    inferred, rounds, scored = labeller.seeds, [], Scored.empty()
     for number, window in enumerate(windows(steps.config.blocker.neighbors, config.window_step, config.rounds), 1):
         steps.begin(f"round{number}")
+        before = inferred, scored
         if not config.keep_confirmed:
             inferred = labeller.seeds
         matches = labeller.matches(inferred)
@@ -57,14 +62,35 @@ def co_train(steps: Steps, labeller: PseudoLabeller) -> LastRound:
         steps.train_selector(training_lists(link, examples, scored, cardinality, len(steps.views), config, seed))
 
         # Phase 2: the Matcher learns on, from the pairs that both of them accept.
+        has_settled = False
         if config.cotraining:
             inferred = labeller.confirm(steps.select(scored, views=len(steps.views)), window, cardinality)
-            if number in continued_rounds(steps.config):
+            has_settled = _may_stop_after(number, steps.config) and _are_alike(before, (inferred, scored))
+            if has_settled or number in continued_rounds(steps.config):
                 steps.train_matcher(labeller.examples(inferred, negatives), stage="matcher-continued")
 
         counts = {"negatives": len(negatives), "confirmed": len(inferred.matches)}
         rounds.append(asdict(window) | counts | steps.selector_figures())
+        if has_settled:
+            fewer = replace(steps.config, workflow=replace(config, rounds=number))
+            steps.stages.announce(f"{steps.prefix}settled", stage_count(steps.config) - stage_count(fewer))
+            break
     return LastRound(retrieved, scored, inferred.matches, cardinality, rounds)
+
+
+def _may_stop_after(number: int, config: Config) -> bool:
+    """A language model's rounds are planned ahead. In the warm-up, no non-match has been checked yet."""
+    workflow = config.workflow
+    is_early = max(workflow.warmup_rounds, 1) < number < workflow.rounds
+    return workflow.stop_when_settled and config.roles == "compact" and is_early
+
+
+def _are_alike(*rounds: tuple[Inferred, Scored]) -> bool:
+    """Tell whether two rounds confirmed about as many matches, and their Matchers accepted nearly the same pairs."""
+    earlier, later = (len(inferred.matches) for inferred, _ in rounds)
+    first, second = (scored[scored.matcher_logit > 0] for _, scored in rounds)
+    in_both, in_either = first.isin(second).sum(), len(Scored.union(first, second))
+    return later < (1 + SETTLED_GROWTH) * earlier and in_both > (1 - SETTLED_CHANGE) * in_either
 
 
 def continued_rounds(config: Config) -> range:
@@ -74,7 +100,7 @@ def continued_rounds(config: Config) -> range:
 
 
 def stage_count(config: Config) -> int:
-    """Return how many stages `co_train` runs."""
+    """Return how many stages `co_train` runs, if the labels do not settle early."""
     workflow = config.workflow
     enrichment, blockers = 2, workflow.rounds if workflow.keep_confirmed else 1
     checks = max(workflow.rounds - max(workflow.warmup_rounds, 1), 0)

@@ -33,7 +33,7 @@ from verl_puer.store.stages import Stages
 from verl_puer.training.mixture import with_mixture
 from verl_puer.training.scope import Scope
 
-NEIGHBOURHOOD = 10  # rows
+NEIGHBOURHOOD, MIN_DRAWN = 10, 100  # rows
 
 
 class Steps:
@@ -45,9 +45,9 @@ class Steps:
         self.prefix, self.phase = prefix, ""
         self.trained = CoTrained({}, config.workflow.list_size, config.decision.selector_weight)
         self.views: Views = [task.store]
-        self.sample = self._sample() if config.samples(len(task.link.left)) else None
         stages.usage = roles.usage
         self._fit("pretrained", roles.pretrained, lambda _, out: roles.pretrained.fit(task.store, out))
+        self.sample = self._sample() if config.samples(len(task.link.left)) else None
 
     @property
     def records(self) -> WholeTables:
@@ -158,11 +158,20 @@ class Steps:
         rows = rows[: self.config.blocker.sample_rows]
         if link.within_one_table:
             # Entities teach only if they are whole, so fewer rows are drawn, each with its nearest.
-            drawn = np.sort(rows[: -(-len(rows) // (2 * NEIGHBOURHOOD))])
-            near = self.roles.blocker.retrieve(None, store, drawn)
+            drawn = rows[: -(-len(rows) // (2 * NEIGHBOURHOOD))]
+            near = self.roles.blocker.retrieve(None, store, np.sort(drawn))
             near = near[near.shares_a_row_with(drawn, drawn) & (near.rank < NEIGHBOURHOOD)]
-            rows = np.r_[drawn, near.left, near.right]
+            if self.config.workflow.pretrained:
+                drawn = drawn[: self._enough_to_teach(drawn, near)]
+            rows = np.r_[drawn, *near[near.shares_a_row_with(drawn, drawn)].ends]
         return np.union1d(rows, link.directed(self.task.labels).left)
+
+    def _enough_to_teach(self, drawn: Rows, near: Candidates) -> int:
+        """Return how many of the drawn rows seem to have, in their entities, as many matches as a training takes."""
+        likely = near[self.reader.pretrained_probability(near) > 0.5]
+        partners = np.bincount(np.r_[likely.ends], minlength=len(self.task.link.left))[drawn]
+        matches = np.cumsum(partners * (partners + 1) // 2)
+        return max(int(matches.searchsorted(self.config.workflow.max_confirmed)) + 1, MIN_DRAWN)
 
     def _in_views(self, labels: Labels) -> Examples:
         """Show known matches in every view (P_enr), and spread the rest evenly, so that a view tells no label."""
