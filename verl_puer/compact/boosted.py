@@ -34,20 +34,14 @@ class Trees:
             return np.array([value for tree in trees for value in tree[name].split()], kind)
 
         names, leaves = head["feature_names"].split(), listed("num_leaves", np.int64)
-        feature, exact, kind = (
-            listed("split_feature", np.int64),
-            listed("threshold", float),
-            listed("decision_type", int),
-        )
+        feature = listed("split_feature", np.int64)
+        exact, kind = listed("threshold", float), listed("decision_type", int)
         # Rounding down leaves every 32-bit value on its side of the threshold.
         threshold = exact.clip(-1e38, 1e38).astype(np.float32)
         threshold = np.where(threshold > exact, np.nextafter(threshold, np.float32(-np.inf)), threshold)
         nan_goes_left = np.where(kind & MISSING_IS_NAN, kind & DEFAULT_LEFT > 0, exact >= 0)
-        left, right, values = (
-            listed("left_child", np.int32),
-            listed("right_child", np.int32),
-            listed("leaf_value", float),
-        )
+        left, right = listed("left_child", np.int32), listed("right_child", np.int32)
+        values = listed("leaf_value", float)
         return cls(names, (leaves, feature, threshold, nan_goes_left, left, right, values))
 
     def log_odds(self, features: NDArray[np.float32]) -> Floats:

@@ -65,10 +65,8 @@ class TableStatistics:
 
         def compute(new: Pairs) -> Features:
             compared = compare(store, new, self.vocabulary)
-            pooled, trees = (
-                self.profile.pool(compared),
-                _load_trees(LINE_TREES if self.profile.is_line else FIELD_TREES),
-            )
+            pooled = self.profile.pool(compared)
+            trees = _load_trees(LINE_TREES if self.profile.is_line else FIELD_TREES)
             values = Features(list(map(plain_name, pooled.names)), pooled.values).select(trees.feature_names)
             return compared.beside(Features.of({LOGIT: trees.log_odds(values)}))
 
@@ -83,10 +81,8 @@ class TableStatistics:
         def of_fields(name: str) -> Floats:
             return features.select([f"{field.name}: {name}" for field in self.profile.fields]).astype(float)
 
-        spelling, is_name = (
-            of_fields("edit similarity"),
-            np.array([field.kind == "name" for field in self.profile.fields], bool),
-        )
+        spelling = of_fields("edit similarity")
+        is_name = np.array([field.kind == "name" for field in self.profile.fields], bool)
         is_slip = is_name & (of_fields("edits") <= 1)
         is_cut_short = (of_fields("cut short") == 1) & (spelling >= CUT_SPELLING)
         differs = (spelling < NEAR_SPELLING) & ~is_slip & ~is_cut_short

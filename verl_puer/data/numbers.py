@@ -18,7 +18,7 @@ def _pattern(point: str, group: str) -> re.Pattern[str]:
     return re.compile(rf"-?(?:{whole})(?:[{point}][0-9]+)?(?:[eE][-+][0-9]{{1,2}})?")
 
 
-_MARKS = [(_pattern(point, group), point, group) for point, group in ((".", ","), (",", "."))]
+_WITH_POINT, _WITH_COMMA = _pattern(point=".", group=","), _pattern(point=",", group=".")
 
 
 def plain_number(number: str) -> str:
@@ -34,14 +34,15 @@ def read_number(cell: str) -> tuple[str | None, str | None]:
     if cell.isascii() and cell.isdigit() and len(cell) <= 30:
         return (plain_number(cell),) * 2
     bare = _DECORATION.sub("", unicodedata.normalize("NFKC", cell))
-    with_point, with_comma = (
-        "-" * bare.startswith("-")
-        + plain_number(f"{Decimal(bare.lstrip('-').replace(group, '').replace(point, '.')):f}")
-        if pattern.fullmatch(bare)
-        else None
-        for pattern, point, group in _MARKS
+    return (
+        _value(bare.replace(",", "")) if _WITH_POINT.fullmatch(bare) else None,
+        _value(bare.replace(".", "").replace(",", ".")) if _WITH_COMMA.fullmatch(bare) else None,
     )
-    return with_point, with_comma
+
+
+def _value(number: str) -> str:
+    digits = number.removeprefix("-")
+    return "-" * (digits != number) + plain_number(f"{Decimal(digits):f}" if "e" in digits.lower() else digits)
 
 
 def relative_difference(left: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -16,7 +16,9 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
+from pyarrow import parquet
 
 from verl_puer.compiled import compiled
 
@@ -94,7 +96,7 @@ class Pairs:
         return cls(**{field.name: frame[field.name].to_numpy(_dtype(field.type)) for field in fields(cls)})
 
     def save(self, file: Path) -> None:
-        self.to_frame().to_parquet(file, index=False, use_dictionary=False, write_statistics=False)
+        parquet.write_table(pa.table(self.columns(self)), file, use_dictionary=False, write_statistics=False)
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.columns(self), copy=False)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verl_puer.data.pairs import Labels, Matches, Pairs, Rows
+from verl_puer.data.pairs import Flags, Labels, Matches, Pairs, Rows
 from verl_puer.features.copies import are_copies
-from verl_puer.inputs import Inputs
+from verl_puer.inputs import Inputs, Task
 
 # A lone row may join a group through half of its possible links, if one of them is this sure.
 STRONG_LINK = 0.9
@@ -46,11 +46,6 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
     dataset, by_link = inputs.dataset, list(zip(inputs.tasks, matches_by_link, strict=True))
     matches = Matches.concat(*(dataset.records(task.link, pairs) for task, pairs in by_link))
     labels = Labels.concat(*(dataset.records(task.link, task.labels) for task in inputs.tasks))
-    is_certain = matches.isin(labels)
-    # Thousands of copies cannot all be compared, and need not be.
-    needs_no_support = np.concatenate(
-        [are_copies(task.store, own) | task.rules.requires(own) | task.link.within_one_table for task, own in by_link]
-    )
     forbidden = (
         dataset.records(task.link, task.rules.forbidden_within(*task.link.entities(own))) for task, own in by_link
     )
@@ -70,7 +65,12 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
     is_alone = (counts[matches.left] == 1) & (counts[matches.right] == 1)
     numbers = np.arange(dataset.size)
     numbers[matches.right[is_alone]] = matches.left[is_alone]
-    matches, is_certain, needs_no_support = matches[~is_alone], is_certain[~is_alone], needs_no_support[~is_alone]
+    alone_by_link = np.split(is_alone, np.cumsum(list(map(len, matches_by_link)))[:-1])
+    needs_no_support = np.concatenate(
+        [_need_no_support(task, own[~alone]) for (task, own), alone in zip(by_link, alone_by_link, strict=True)]
+    )
+    matches = matches[~is_alone]
+    is_certain = matches.isin(labels)
 
     pairs = matches.tuples()
     for a, b in (map(group_of, pair) for pair in pairs):
@@ -94,3 +94,8 @@ def cluster(inputs: Inputs, matches_by_link: Sequence[Matches], neighbors: int) 
 
     numbers[list(groups)] = [group.members[0] for group in groups.values()]
     return numbers
+
+
+def _need_no_support(task: Task, matches: Matches) -> Flags:
+    """Thousands of copies cannot all be compared, and need not be."""
+    return are_copies(*task.store.gather(matches)) | task.rules.requires(matches) | task.link.within_one_table

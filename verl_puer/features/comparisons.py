@@ -111,10 +111,8 @@ class _Comparison:
             yield f"{name} found", found / self.own(side, columns[side], "grams")[0]
             rows, cells = self.rows[side], self.tables[side].searchable(columns[side])
             whole = np.where(cells.starts[rows + 1] > cells.starts[rows], 1.0, np.nan)
-            sought, records = (
-                np.flatnonzero((whole == 1) & ~are_equal),
-                self.tables[1 - side].searchable(self.whole[1 - side]),
-            )
+            sought = np.flatnonzero((whole == 1) & ~are_equal)
+            records = self.tables[1 - side].searchable(self.whole[1 - side])
             whole[sought] = records.contain(self.rows[1 - side][sought], cells, rows[sought])
             yield f"{name} found whole", whole
 
@@ -129,7 +127,8 @@ class _Comparison:
 
     def numbers(self, columns: tuple[Columns, Columns]) -> Named:
         """Versions, sizes and years that agree or conflict."""
-        own = [np.diff(self.terms(side, columns[side], "numbers").indptr) for side in (0, 1)]
+        starts = [self.tables[side].terms(columns[side], "numbers").indptr for side in (0, 1)]
+        own = [starts[side][rows + 1] - starts[side][rows] for side, rows in enumerate(self.rows)]
         found = [self.found(side, columns[side], "numbers", ONES) for side in (0, 1)]
         lacking = [1 - found[side] / own[side] for side in (0, 1)]
         yield "left numbers lacking", lacking[0]
@@ -142,10 +141,8 @@ class _Comparison:
         cells = [(own, own.of_row[rows]) for own, rows in zip(values, self.rows, strict=True)]
         left, right = (own.squeezed[places].tolist() for own, places in cells)
         shortest = np.minimum(*(own.lengths[places] for own, places in cells))
-        filled, edits = (
-            np.where(shortest > 0, 1, np.nan),
-            process.cpdist(left, right, scorer=OSA.distance, score_cutoff=MAX_EDITS),
-        )
+        filled = np.where(shortest > 0, 1, np.nan)
+        edits = process.cpdist(left, right, scorer=OSA.distance, score_cutoff=MAX_EDITS)
         yield "edit similarity", filled * process.cpdist(left, right, scorer=fuzz.ratio) / 100
         yield "equal", filled * (edits == 0)
         yield "cut short", filled * (process.cpdist(left, right, scorer=Prefix.similarity) == shortest)

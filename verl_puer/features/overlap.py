@@ -116,10 +116,8 @@ class Texts:
 
     def contain(self, rows: Rows, parts: "Texts", part_rows: Rows) -> Flags:
         """Return which of these rows hold their counterpart among `parts`."""
-        texts, found = (
-            (self.starts[:-1][rows], self.starts[1:][rows]),
-            (parts.starts[:-1][part_rows], parts.starts[1:][part_rows]),
-        )
+        texts = self.starts[:-1][rows], self.starts[1:][rows]
+        found = parts.starts[:-1][part_rows], parts.starts[1:][part_rows]
         return _contain(self.data, *texts, parts.data, *found)
 
 

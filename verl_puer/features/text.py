@@ -15,12 +15,22 @@ from verl_puer.features.units import in_usual_units
 # Only this much of a cell is compared, so that one huge cell cannot dominate time or memory.
 COMPARED_CHARACTERS, COMPARED_ENDING = 2000, 1000
 
-_PUNCTUATION = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_ALPHANUMERIC = regex.compile(r"[\p{L}\p{M}\p{N}]")
 # These scripts write no spaces between words.
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{Nl}]]"
 _LETTER = rf"[[\p{{L}}\p{{Nl}}\p{{No}}]--{_UNSPACED}]"
 _WORD = regex.compile(rf"\d+(?:\.\d+)?|{_UNSPACED}\p{{M}}*|{_LETTER}[{_LETTER}\p{{M}}]*", regex.VERSION1)
 _UNSPACED_RUN = regex.compile(_UNSPACED, regex.VERSION1)
+
+
+class _WithoutPunctuation(dict[int, int | None]):
+    """A table for `str.translate`, which learns each character as it comes."""
+
+    def __missing__(self, code: int) -> int | None:
+        return self.setdefault(code, code if _ALPHANUMERIC.match(chr(code)) else None)
+
+
+_WITHOUT_PUNCTUATION = _WithoutPunctuation()
 
 
 def serialise(record: Record) -> str:
@@ -42,7 +52,7 @@ def hashes(rows: Iterable[str]) -> NDArray[np.int64]:
 
 def squeeze(text: str) -> str:
     """Drop punctuation and spaces, so that `KX-TG 6700` meets `kxtg6700`."""
-    return text if text.isalnum() else _PUNCTUATION.sub("", text)
+    return text if text.isalnum() else text.translate(_WITHOUT_PUNCTUATION)
 
 
 def grams(token: str) -> list[str]:
@@ -59,4 +69,4 @@ def words(token: str) -> list[str]:
 
 def numbers(token: str) -> list[str]:
     """Return the numbers in a token."""
-    return [word for word in words(token) if word[0].isdigit()]
+    return [] if token.isalpha() else [word for word in words(token) if word[0].isdigit()]

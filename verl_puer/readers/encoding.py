@@ -2,8 +2,6 @@
 
 import re
 
-from turbohtml.detect import Detection, detect
-
 from verl_puer.errors import InputError
 
 # Spreadsheets write the Windows code pages, and the detector cannot well tell these from them.
@@ -14,8 +12,12 @@ _MISLEADING = re.compile(rb"<(?=[mM])|\xa3(?<![\x80-\xff].)(?![A-Za-z\x80-\xff])
 
 def decode(data: bytes, name: str, encoding: str | None) -> tuple[str, str]:
     """Return the text and the name of its encoding. `encoding` names that of a file which is not in Unicode."""
+    if data.isascii():
+        return data.decode(), "UTF-8"
+    from turbohtml.detect import Detection, detect
+
     found = detect(_MISLEADING.sub(b" ", data), Detection(excluded=RARE))
-    label = "UTF-8" if data.isascii() else str(found.encoding)
+    label = str(found.encoding)
     try:
         if encoding and not label.startswith("UTF"):
             return data.decode(encoding), encoding

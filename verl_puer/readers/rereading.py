@@ -56,13 +56,16 @@ def reread_tables(sources: Sources, inputs: Inputs, config: TablesConfig) -> Inp
         role: read_table(source, role, config.encoding, header, columns)
         for role, source, header, columns in zip(roles, ordered, headers, expected, strict=True)
     }
-    sides, as_read = [], {}
+    parts = []
     for at, stored in enumerate(inputs.tables):
         read = read_like(list(sheets.values()) if layouts else [sheets[roles[at]]], stored, reads[at])
-        features, as_read[stored.name] = in_content_order(as_table(stored.name, read, stored.formats), read)
+        parts.append((as_table(stored.name, read, stored.formats), read))
+    check_memory([table for table, _ in parts], config)
+    sides, as_read = [], {}
+    for table, read in parts:
+        features, as_read[table.name] = in_content_order(table, read)
         sides.append(features)
     tables = [side.table for side in sides]
-    check_memory(tables, config)
     store = FeatureStore(Link(tables[0], tables[-1], inputs.task.link.alignment), sides)
     return Inputs(tables, as_read, [Task(store, Labels.empty())], notes_on(sheets))
 

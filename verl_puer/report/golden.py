@@ -56,10 +56,8 @@ class Merger:
         spelling, spellings = pd.factorize(pd.array(self._cells(field, plain_cells), "string"))
         value, values = pd.factorize(pd.Series(spellings).str.lower().str.replace(r"\s+", " ", regex=True))
         value = value[spelling]
-        length, is_real = (
-            values.str.len().to_numpy(int)[value],
-            ~values.str.fullmatch(_PLACEHOLDER).to_numpy(bool)[value],
-        )
+        length = values.str.len().to_numpy(int)[value]
+        is_real = ~values.str.fullmatch(_PLACEHOLDER).to_numpy(bool)[value]
         merits = {
             "is real": is_real,
             "preferred": np.zeros(len(cell)) if preference is None else preference,

@@ -14,6 +14,7 @@ from verl_puer.training.steps import Steps
 
 # Labels have settled if a round adds less than this share to them, and changes less than this of what is accepted.
 SETTLED_GROWTH, SETTLED_CHANGE = 0.02, 0.05
+MIN_SETTLED = 500  # with fewer labels, those shares are a handful of pairs, and a round costs little
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _are_alike(*rounds: tuple[Inferred, Scored]) -> bool:
     earlier, later = (len(inferred.matches) for inferred, _ in rounds)
     first, second = (scored[scored.matcher_logit > 0] for _, scored in rounds)
     in_both, in_either = first.isin(second).sum(), len(Scored.union(first, second))
-    return later < (1 + SETTLED_GROWTH) * earlier and in_both > (1 - SETTLED_CHANGE) * in_either
+    return MIN_SETTLED <= later < (1 + SETTLED_GROWTH) * earlier and in_both > (1 - SETTLED_CHANGE) * in_either
 
 
 def continued_rounds(config: Config) -> range:
