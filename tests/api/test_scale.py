@@ -18,15 +18,20 @@ from tests.conftest import EXAMPLE, ROOT, match, pairs, read
 from tests.isolation import isolated
 from tests.synthetic import duplicates, make
 from verl_puer import progress
+from verl_puer.api.fit import prepare
 from verl_puer.api.roles import build_roles
 from verl_puer.config.core import TablesConfig
+from verl_puer.config.load import load_config
 from verl_puer.data.pairs import Scored
 from verl_puer.errors import ConfigError, InputError
 from verl_puer.parallel.workers import Workers
 from verl_puer.readers import memory
 from verl_puer.readers.load import load_inputs
+from verl_puer.store.stages import Stages
 from verl_puer.training.fitting import count_stages
 from verl_puer.training.pointers import needed_similarity
+from verl_puer.training.scope import Scope
+from verl_puer.training.steps import Steps
 
 
 @pytest.mark.slow
@@ -37,6 +42,20 @@ def test_a_large_table_is_trained_on_through_a_sample_and_matched_whole(tmp_path
     trained = pd.read_parquet(stages["round3-retrieve"] / "pairs.parquet")
     assert (trained.groupby("left").size() >= 20).sum() <= 300 < len(task.left) == len(set(run.result.scores.left))
     assert run.evaluate(gold=task.gold).f1 > 0.95 and len(stages) == 2 + count_stages(run.inputs.task, run.config)
+
+
+@pytest.mark.slow
+def test_the_larger_a_tables_entities_the_fewer_are_drawn_for_training(tmp_path):
+    def drawn(task, *overrides):
+        config = load_config("compact", ["blocker.sample_rows=6000", *overrides])
+        inputs, stages = prepare(task, None, None, config), Stages(tmp_path / str(next(folders)))
+        return len(Steps(inputs.task, build_roles(config), config, stages, Scope(None, True), "").sample)
+
+    people, folders, every_row = make("people", 9000).left, count(), "workflow.max_confirmed=1000000"
+    repeated = people[:900].loc[people.index[:900].repeat(8)].assign(ref=range(7200))
+    repeated["street"] += [f" {letter}" for letter in "abcdefgh"] * 900
+    assert drawn(repeated) < 0.7 * drawn(repeated, every_row)
+    assert drawn(people) == drawn(people, every_row)
 
 
 class Gathering(Workers):

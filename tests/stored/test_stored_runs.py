@@ -1,6 +1,6 @@
 """Run folders of earlier releases still open.
 
-Format 1 was written by commit d7123a7, format 2 by 6f110cf and format 3 by d576bd8, with write.py.
+Format 1 was written by commit d7123a7, format 2 by 6f110cf, format 3 by d576bd8 and format 4 by b05ee68, with write.py.
 """
 
 import json

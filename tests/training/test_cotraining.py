@@ -5,18 +5,20 @@ from dataclasses import replace
 
 import pytest
 
+import verl_puer
 from tests.conftest import EXAMPLE
+from tests.synthetic import make
 from verl_puer.api.fit import fit, prepare
 from verl_puer.api.roles import build_roles
 from verl_puer.api.stand_ins import IdentityEnricher
 from verl_puer.blocker import FusedBlocker
 from verl_puer.config.load import load_config
 from verl_puer.data.dataset import Link
-from verl_puer.data.pairs import Origin
+from verl_puer.data.pairs import Origin, Pairs
 from verl_puer.data.table import Table
 from verl_puer.features.store import records_in
 from verl_puer.store.results import load_result
-from verl_puer.training.cotraining import continued_rounds
+from verl_puer.training.cotraining import Outcome, continued_rounds
 from verl_puer.training.fitting import count_stages
 
 
@@ -138,3 +140,31 @@ def test_every_round_reports_its_f1_before_and_after_grpo(example_run):
         before, *after = (entry["f1"] for entry in json.loads(state.read_text())["history"])
         assert len(after) == example_run.config.compact.iterations and before > 0.5
         assert one["validation_f1"] == {"before": before, "after": max(after), "kept_start": before > max(after)}
+
+
+@pytest.mark.parametrize(
+    ("confirmed", "accepted", "has_settled"),
+    [
+        (1000, range(20, 1020), True),
+        (900, range(1000), True),
+        (1001, range(1000), False),
+        (1000, range(30, 1030), False),
+        (1000, range(940), False),
+        (499, range(1000), False),
+    ],
+)
+def test_labels_have_settled_when_many_stop_growing_and_hardly_change(confirmed, accepted, has_settled):
+    earlier = Outcome(1000, Pairs.at(range(1000), range(1000)))
+    assert Outcome(confirmed, Pairs.at(accepted, accepted)).has_settled_since(earlier) == has_settled
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("setting", "rounds"), [("rounds=5", 2), ("warmup_rounds=2", 3), ("stop_when_settled=no", 3)])
+def test_the_rounds_stop_when_the_labels_settle_and_the_progress_still_ends_at_its_total(tmp_path, setting, rounds):
+    task, seen = make("companies", 1500), []
+    overrides = ["workflow.max_confirmed=500", f"workflow.{setting}"]
+    options = {"known": task.known, "out": tmp_path, "overrides": overrides}
+    run = verl_puer.match(task.left, task.right, **options, progress=lambda *step: seen.append(step))
+    assert len(run.summary["rounds"]) == rounds and run.evaluate(gold=task.gold).f1 > 0.95
+    assert [name for *_, name in seen if "continued" in name] == [f"round{rounds}-matcher-continued"]
+    assert seen[-1][0] == seen[-1][1]

@@ -4,17 +4,15 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from verl_puer.config.core import Config
-from verl_puer.data.pairs import Candidates, Labels, Scored
+from verl_puer.data.pairs import Candidates, Labels, Pairs, Scored
 from verl_puer.data.rivals import Cardinality
-from verl_puer.training.inferred import Inferred
 from verl_puer.training.lists import training_lists
 from verl_puer.training.pointers import windows
 from verl_puer.training.pseudo_labels import PseudoLabeller
 from verl_puer.training.steps import Steps
 
-# Labels have settled if a round adds less than this share to them, and changes less than this of what is accepted.
-SETTLED_GROWTH, SETTLED_CHANGE = 0.02, 0.05
-MIN_SETTLED = 500  # with fewer labels, those shares are a handful of pairs, and a round costs little
+SETTLED_CHANGE = 0.05  # of the pairs that the Matcher accepts
+MIN_SETTLED = 500  # with fewer labels, that share is a handful of pairs, and a round costs little
 
 
 @dataclass(frozen=True)
@@ -28,15 +26,28 @@ class LastRound:
     rounds: list[dict[str, Any]]  # a record of every round
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What a round has come to."""
+
+    confirmed: int
+    accepted: Pairs  # by the Matcher
+
+    def has_settled_since(self, earlier: "Outcome") -> bool:
+        """Tell whether it confirmed no more matches than the earlier round, and accepted nearly the same pairs."""
+        in_both = int(self.accepted.isin(earlier.accepted).sum())
+        in_either = len(self.accepted) + len(earlier.accepted) - in_both
+        return MIN_SETTLED <= self.confirmed <= earlier.confirmed and in_both > (1 - SETTLED_CHANGE) * in_either
+
+
 def co_train(steps: Steps, labeller: PseudoLabeller) -> LastRound:
     """Enrich the records, and then train the Blocker, the Matcher and the Selector on each other's labels."""
     link, config, seed = steps.task.link, steps.config.workflow, steps.config.seed
     steps.enrich()
 
-    inferred, rounds, scored = labeller.seeds, [], Scored.empty()
+    inferred, rounds, outcome = labeller.seeds, [], Outcome(0, Pairs.empty())
     for number, window in enumerate(windows(steps.config.blocker.neighbors, config.window_step, config.rounds), 1):
         steps.begin(f"round{number}")
-        before = inferred, scored
         if not config.keep_confirmed:
             inferred = labeller.seeds
         matches = labeller.matches(inferred)
@@ -66,7 +77,8 @@ def co_train(steps: Steps, labeller: PseudoLabeller) -> LastRound:
         has_settled = False
         if config.cotraining:
             inferred = labeller.confirm(steps.select(scored, views=len(steps.views)), window, cardinality)
-            has_settled = _may_stop_after(number, steps.config) and _are_alike(before, (inferred, scored))
+            earlier, outcome = outcome, Outcome(len(inferred.matches), scored[scored.matcher_logit > 0])
+            has_settled = _may_stop_after(number, steps.config) and outcome.has_settled_since(earlier)
             if has_settled or number in continued_rounds(steps.config):
                 steps.train_matcher(labeller.examples(inferred, negatives), stage="matcher-continued")
 
@@ -84,14 +96,6 @@ def _may_stop_after(number: int, config: Config) -> bool:
     workflow = config.workflow
     is_early = max(workflow.warmup_rounds, 1) < number < workflow.rounds
     return workflow.stop_when_settled and config.roles == "compact" and is_early
-
-
-def _are_alike(*rounds: tuple[Inferred, Scored]) -> bool:
-    """Tell whether two rounds confirmed about as many matches, and their Matchers accepted nearly the same pairs."""
-    earlier, later = (len(inferred.matches) for inferred, _ in rounds)
-    first, second = (scored[scored.matcher_logit > 0] for _, scored in rounds)
-    in_both, in_either = first.isin(second).sum(), len(Scored.union(first, second))
-    return MIN_SETTLED <= later < (1 + SETTLED_GROWTH) * earlier and in_both > (1 - SETTLED_CHANGE) * in_either
 
 
 def continued_rounds(config: Config) -> range:
