@@ -16,6 +16,7 @@ from verl_puer.errors import InputError
 from verl_puer.features.store import FeatureStore
 
 TABLE, ID = "table", "id"
+FEW_ANSWERS = 100
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
@@ -97,6 +98,12 @@ class Task:
     @cached_property
     def labels(self) -> Labels:
         return Labels.union(self.given, self.answers)
+
+    @property
+    def in_rounds(self) -> Self:
+        """The task as co-training sees it. A few answers gain little there, and without them a refit reuses it."""
+        are_few = 0 < len(self.answers) <= min(len(self.known), FEW_ANSWERS)
+        return replace(self, answers=Labels.empty()) if are_few else self
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,8 @@
 """A review's answers, and what a refit makes of them."""
 
+import shutil
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -32,6 +35,40 @@ def test_answers_are_obeyed_by_every_later_fit_and_the_earlier_result_is_kept(ru
     known = read(EXAMPLE.known)
     with pytest.raises(InputError, match="disagree on"):
         match(run_copy.folder, known=pd.concat([known, pd.DataFrame([sure], columns=known.columns)]))
+
+
+@pytest.mark.slow
+def test_a_refit_on_few_answers_reuses_the_rounds_and_equals_a_fresh_run_with_them(run_copy, example_run, tmp_path):
+    def trained(run):
+        return [stage["folder"] for stage in run.summary["stages"] if stage["name"].startswith(("round", "final"))]
+
+    known, gold = read(EXAMPLE.known), pairs(read(EXAMPLE.gold))
+    *few, last = (tuple(row[:2]) for row in run_copy.questions(len(known) + 1).to_numpy())
+    for pair in few:
+        run_copy.answer(*pair, "yes" if pair in gold else "no")
+    refitted = run_copy.refit()
+    assert trained(refitted) == trained(example_run)
+    assert not np.array_equal(refitted.result.scores.probability, example_run.result.scores.probability)
+
+    (fresh := tmp_path / "fresh").mkdir()
+    shutil.copytree(refitted.folder, fresh, ignore=shutil.ignore_patterns("stages", "earlier"), dirs_exist_ok=True)
+    assert match(fresh).matches.equals(refitted.matches)
+
+    refitted.answer(*few[0], "no" if few[0] in gold else "yes")
+    changed = refitted.refit()
+    assert pairs(changed.matches) & {few[0]} == {few[0]} - gold and trained(changed) == trained(example_run)
+    changed.answer(*last, "no")
+    assert not set(trained(changed.refit())) & set(trained(example_run))
+
+
+@pytest.mark.slow
+def test_a_refit_obeys_a_lone_answer_on_a_pair_that_was_no_candidate(run_copy, example_run):
+    link, scores = run_copy.link, run_copy.result.scores
+    right = np.setdiff1d(np.arange(len(link.right)), scores.right[scores.left == 0])[0]
+    run_copy.answer(*(unseen := (link.left.ids[0], link.right.ids[right])), "yes")
+    refitted = run_copy.refit()
+    assert unseen in pairs(refitted.matches) and refitted.explain(*unseen).match
+    assert pairs(refitted.matches) - {unseen} <= pairs(example_run.matches)
 
 
 def test_questions_are_doubtful_and_never_repeat(run_copy):

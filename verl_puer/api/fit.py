@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -30,6 +31,8 @@ from verl_puer.store.folder import ALGORITHM, LOGS, claim
 from verl_puer.store.inputs import digest, save_inputs
 from verl_puer.store.stages import Stages
 from verl_puer.training.fitting import count_stages, fit_link
+
+INPUTS = "inputs"  # the first stage
 
 logger = logging.getLogger(__name__)
 
@@ -122,7 +125,10 @@ def fit(
     announce: Announce = lambda name, stages: None,
 ) -> tuple[Stages, list[Path]]:
     """Fit each link, and return the folder of each one's result."""
-    stages = start_stages(inputs, root, announce)
+    stages, in_rounds = start_stages(inputs, root, announce), [task.in_rounds for task in inputs.tasks]
+    if in_rounds != list(inputs.tasks):
+        # The next stages do not see the answers, so they are those of a run that has none.
+        stages.depend_only_on(_identity(replace(inputs, tasks=in_rounds)), INPUTS)
     prefixes = [f"link{number}-" for number in range(1, len(inputs.tasks) + 1)] if len(inputs.tasks) > 1 else [""]
     tasks = zip(inputs.tasks, prefixes, strict=True)
     return stages, [fit_link(task, config, roles_for, stages, prefix) for task, prefix in tasks]
@@ -133,6 +139,10 @@ def start_stages(
 ) -> Stages:
     """Run the first stage, which stores the inputs and makes every later hash depend on them, and on `after`."""
     stages = Stages(root, announce)
-    stages.depend_on([version("verl-puer"), ALGORITHM, digest(inputs), after])
-    stages.run("inputs", lambda out: save_inputs(inputs, out))
+    stages.depend_on(_identity(inputs, after))
+    stages.run(INPUTS, lambda out: save_inputs(inputs, out))
     return stages
+
+
+def _identity(inputs: Inputs, after: object = None) -> list[object]:
+    return [version("verl-puer"), ALGORITHM, digest(inputs), after]

@@ -58,6 +58,12 @@ class Stages:
         text = json.dumps([self.digest, settings], default=asdict, sort_keys=True)
         self.digest = blake2b(text.encode(), digest_size=8).hexdigest()
 
+    def depend_only_on(self, *settings: object) -> None:
+        """The same for each of these in turn, in place of all that the hash has covered so far."""
+        self.digest = ""
+        for one in settings:
+            self.depend_on(one)
+
     def run(self, name: str, produce: Callable[[Path], Path], needs: Path | None = None) -> Path:
         """Return the path that `produce` makes in the stage's folder, calling it only if the stage is not complete.
 

@@ -20,6 +20,7 @@ from verl_puer.store.results import load_result, save_result
 from verl_puer.store.stages import Stages
 from verl_puer.training.cascade import cascade
 from verl_puer.training.cotraining import co_train, stage_count
+from verl_puer.training.inferred import first_guess
 from verl_puer.training.pointers import needed_depth, needed_similarity
 from verl_puer.training.pseudo_labels import PseudoLabeller
 from verl_puer.training.scope import Scope
@@ -64,7 +65,7 @@ def count_stages(task: Task, config: Config) -> int:
 def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) -> Result:
     link, settings = task.link, config.decision
     enforced = Cardinality.named(settings.cardinality) if settings.cardinality else None
-    steps = Steps(task, roles, config, stages, Scope(enforced, settings.calibrate), prefix)
+    steps = Steps(task.in_rounds, roles, config, stages, Scope(enforced, settings.calibrate), prefix)
     guessed = steps.guess() if config.workflow.pretrained else None
     labeller = PseudoLabeller.start(steps, guessed)
     if not len(labeller.matches(labeller.seeds)):
@@ -81,20 +82,24 @@ def _fit(task: Task, config: Config, roles: Roles, stages: Stages, prefix: str) 
         task.store.stop_keeping_pairs()
         candidates = steps.retrieve(last.confirmed, None, depth, needed_similarity(last.scored))
     evidence = steps.select(steps.match(candidates))
-    trained = steps.finish()
+    trained, guess = steps.finish(), labeller.guess
+    if steps.task is not task:
+        # The answers that the rounds left out count from here on.
+        stages.depend_on([task.answers.tuples(), task.answers.is_match.tolist()])
+        guess = first_guess(task, guessed, config)
 
     combined = evidence.combined(trained.selector_weight)
     calibration = steps.scope.calibration(combined, evidence.isin(task.known))
     scores, corrector = calibrate(evidence, calibration, trained.selector_weight), None
     # A known non-match that the models accept shows an error of theirs, as an answer does.
     is_refuted = (scores[scores.isin(task.given.without(task.known))].probability > 0.5).any()
-    if len(lessons := task.labels if is_refuted else task.answers):
+    if len(lessons := lessons_of_answers(scores, task.labels if is_refuted else task.answers)):
         context = Context.in_fitting(link)
-        fit = partial(roles.corrector.fit, task.store, context.contested(scores), lessons_of_answers(scores, lessons))
+        fit = partial(roles.corrector.fit, task.store, context.contested(scores), lessons)
         corrector = stages.fit(f"{prefix}corrector", roles.corrector, fit)
         scores = correct(scores, roles.corrector, corrector, context, steps.records)
 
-    guess, cutoff = labeller.guess, best_cutoff(scores.probability)
+    cutoff = best_cutoff(scores.probability)
     if guess.max_lead is not None and guess.max_lead < 0:
         # Matches are rare here, if there are any, and then the expected F1 would accept pairs that are likely wrong.
         cutoff = EVEN_ODDS

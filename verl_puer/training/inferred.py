@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from verl_puer.config.core import TablesConfig
+from verl_puer.config.core import Config, TablesConfig
 from verl_puer.data.pairs import Labels, Origin, Pairs, Scored, places_by_merit
 from verl_puer.data.rivals import Cardinality
 from verl_puer.entities.linkage import Linkage, average_linkage
@@ -57,13 +57,16 @@ class Guess:
     behind_copies: float = 0.0  # see `Decision`
 
 
-def first_guess(task: Task, pretrained: Scored, neighbors: int, tables: TablesConfig) -> Guess:
-    link, guess = task.link, _what_sets_apart(task, pretrained, tables)
+def first_guess(task: Task, pretrained: Scored | None, config: Config) -> Guess:
+    """`pretrained` are the pretrained Matcher's scores, if it is used."""
+    if pretrained is None:
+        return Guess(Inferred(Labels.empty()))
+    link, guess = task.link, _what_sets_apart(task, pretrained, config.tables)
     by_known = Cardinality.estimate(link, pretrained, pretrained.similarity, task.known) if len(task.known) else None
     has_many = by_known is not None and not by_known.unique_sides
     if link.within_one_table:
         # Known pairs that were found by a join rank first in any table, so they cannot show that it holds only pairs.
-        inferred = by_entities(task, pretrained, neighbors, guess)
+        inferred = by_entities(task, pretrained, config.blocker.neighbors, guess)
         accepted = pretrained[pretrained.matcher_logit > 0]
         partners = np.bincount(link.directed(accepted[accepted.isin(inferred.matches)]).left)
         if has_many or (partners == 1).sum() < MOSTLY_PAIRS * (partners > 0).sum():

@@ -64,11 +64,8 @@ class PseudoLabeller:
 
     @classmethod
     def start(cls, steps: Steps, guessed: Scored | None) -> Self:
-        """`guessed` are the pretrained Matcher's scores, if it is used."""
         task, config, neighbors = steps.task, steps.config, steps.config.blocker.neighbors
-        guess = (
-            Guess(Inferred(Labels.empty())) if guessed is None else first_guess(task, guessed, neighbors, config.tables)
-        )
+        guess = first_guess(task, guessed, config)
         scope = replace(steps.scope, cardinality=steps.scope.cardinality or guess.cardinality)
         return cls(task, scope, config.workflow, config.seed, neighbors, steps.reader.near_copies, guess, steps.sample)
 
