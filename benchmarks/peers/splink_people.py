@@ -2,8 +2,8 @@
 
 usage: splink_people.py SET_FOLDER CORES
 
-The settings for historical-50k and fake-1000 are those of Splink's own examples for them. Those for the tables of
-benchmarks/people.py block more narrowly, as its guide to large tables advises.
+The settings for historical-50k and fake-1000 follow Splink's own examples for them, but fake-1000 is blocked more
+widely, which suits it better. The tables of benchmarks/people.py are blocked more narrowly, as large ones must be.
 """
 
 import json
@@ -27,7 +27,7 @@ def plan(columns):
     exact = [library.ExactMatch(name).configure(term_frequency_adjustments=True) for name in by_frequency]
     if "email" in columns:
         names = [library.NameComparison(name) for name in ("first_name", "surname")]
-        blocks = [["first_name", "city"], ["surname"]]
+        blocks = [["first_name"], ["surname"], ["dob"], ["email"]]
         return (
             [*names, born, *exact, library.EmailComparison("email")],
             blocks,

@@ -9,6 +9,7 @@ import verl_puer
 from tests.conftest import EXAMPLE, pairs, read
 from tests.synthetic import Maker, duplicates, make
 from verl_puer.errors import ConfigError, InputError
+from verl_puer.features.contradictions import SWAPPED
 
 pytestmark = pytest.mark.slow
 
@@ -123,14 +124,22 @@ def test_two_spellings_with_many_copies_each_are_one_entity_and_the_recall_knows
     assert clusters_of(run, "often") == 1 and run.summary["estimates"]["recall"]["estimate"] > 0.85
 
 
-def test_known_non_matches_that_the_models_accept_mend_the_pairs_like_them(tmp_path):
+@pytest.mark.parametrize("said_in", ["the known pairs", "a review"])
+def test_known_non_matches_that_the_models_accept_mend_the_pairs_like_them(tmp_path, said_in):
     task, maker = duplicates(200, copies=(0, 1), seed=4), Maker(5)
     names = [(maker.word(), maker.word()) for _ in range(4)]
     swapped = [{"first": a, "last": b, "town": "Easton"} for pair in names for a, b in (pair, pair[::-1])]
     table = pd.concat([task.left[["id", "first", "last", "town"]], rows("swapped", swapped)])
     denied = pd.DataFrame({"id_x": ["swapped0", "swapped2"], "id_y": ["swapped1", "swapped3"], "label": 0})
-    run = verl_puer.dedupe(table, known=pd.concat([task.known.assign(label=1), denied]), out=tmp_path)
+    if said_in == "a review":
+        run = verl_puer.dedupe(table, known=task.known, out=tmp_path)
+        for left_id, right_id, _ in denied.to_numpy():
+            run.answer(left_id, right_id, "no")
+        run = run.refit()
+    else:
+        run = verl_puer.dedupe(table, known=pd.concat([task.known.assign(label=1), denied]), out=tmp_path)
     assert clusters_of(run, "swapped") == 8 and run.evaluate(gold=task.gold).recall > 0.8
+    assert SWAPPED in run.result.model.decision.contradictions
 
 
 def test_tables_with_nothing_alike_are_refused(tmp_path):
