@@ -174,3 +174,12 @@ def test_predict_gives_each_row_its_cluster_and_obeys_the_rules(master, puer, tm
     assert list(read(out)) == ["left_id", "right_id", "probability", "source"]
     expected = [str(before[copy["id"].item()]), "", str(before[OLD["id"].iloc[-1]])]
     assert read(clusters)["cluster_id"].tolist() == expected
+
+
+def test_a_new_row_of_one_table_gets_a_whole_list_though_the_fit_cut_them_short(tmp_path):
+    table = duplicates(400, seed=3).left
+    run = verl_puer.dedupe(table[:-30], out=tmp_path, overrides=["blocker.sample_rows=300"])
+    decision, updated = run.result.model.decision, run.update(table)
+    new = [updated.link.left.row_of(id_) for id_ in table["id"][-30:]]
+    compared = np.bincount(updated.link.directed(updated.result.scores).left)[new]
+    assert decision.depth < decision.neighbors / 2 and np.median(compared) >= decision.neighbors

@@ -77,7 +77,9 @@ def _candidates(scorer: Scorer, earlier: FeatureStore, task: Task, changes: Sequ
         gone = earlier.left.fingerprints()[changes[LEFT].unchanged < 0]
         rows = np.union1d(rows, np.flatnonzero(np.isin(store.left.fingerprints(), gone)))
     if len(rows):
-        near = blocker.retrieve(model, store, rows, scorer.model.decision.depth)
+        # A fit cuts one table's lists short since it searches from both rows of a pair, which an update does not.
+        depth = None if store.link.within_one_table else scorer.model.decision.depth
+        near = blocker.retrieve(model, store, rows, depth)
         found.append(near[store.link.has_left_row(near, rows)])
     if not store.link.within_one_table and len(rows := changes[RIGHT].changed_rows):
         found.append(blocker.nearest(model, store, RIGHT, rows))
