@@ -62,13 +62,19 @@ def test_a_refit_on_few_answers_reuses_the_rounds_and_equals_a_fresh_run_with_th
 
 
 @pytest.mark.slow
-def test_a_refit_obeys_a_lone_answer_on_a_pair_that_was_no_candidate(run_copy, example_run):
+@pytest.mark.parametrize("way", ["obey_answers", "refit", "rule"])
+def test_a_pair_that_was_no_candidate_matches_everywhere_once_the_user_says_so(run_copy, example_run, way):
     link, scores = run_copy.link, run_copy.result.scores
     right = np.setdiff1d(np.arange(len(link.right)), scores.right[scores.left == 0])[0]
-    run_copy.answer(*(unseen := (link.left.ids[0], link.right.ids[right])), "yes")
-    refitted = run_copy.refit()
-    assert unseen in pairs(refitted.matches) and refitted.explain(*unseen).match
-    assert pairs(refitted.matches) - {unseen} <= pairs(example_run.matches)
+    unseen = link.left.ids[0], link.right.ids[right]
+    if way == "rule":
+        rule = "rules.always=l.id = '{0}' AND r.sku = replace(l.id, '{0}', '{1}')".format(*unseen)
+        run = match(run_copy.folder, overrides=[rule])
+    else:
+        run_copy.answer(*unseen, "yes")
+        run = getattr(run_copy, way)()
+    assert pairs(run.matches) - pairs(example_run.matches) == {unseen} and run.explain(*unseen).match
+    assert run.score(pd.DataFrame([unseen]))[["probability", "match"]].to_numpy().tolist() == [[1, 1]]
 
 
 def test_questions_are_doubtful_and_never_repeat(run_copy):

@@ -147,8 +147,10 @@ class Run(ReviewedRun):
         if result.model.judge:
             scores = self.scorer.ask_judge(scores, ~scores.isin(task.labels), task.rules, self.context, records)
         is_judged = scores.isin(ungraded) & ~np.isnan(scores.grade)
+        # An answer or a rule may have decided a pair that was never scored.
+        undecided = unseen.without(task.labels).without(result.matches)
         # Within one table, a pair that the Judge has not just read matches if its rows are one cluster.
-        new = scores[is_judged | (scores.isin(unseen) & (not link.within_one_table))]
+        new = scores[is_judged | (scores.isin(undecided) & (not link.within_one_table))]
         held, allowed = result.matches.without(new), new[~task.rules.forbids(new)]
         matches = Matches.concat(held, allowed[result.model.decision.accept(link, allowed, held)].as_matches())
         known = Matches.union(matches, scores.as_matches())

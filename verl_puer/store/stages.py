@@ -59,7 +59,7 @@ class Stages:
         self.digest = blake2b(text.encode(), digest_size=8).hexdigest()
 
     def depend_only_on(self, *settings: object) -> None:
-        """The same for each of these in turn, in place of all that the hash has covered so far."""
+        """Forget what the hash has covered so far, and `depend_on` each of these in turn."""
         self.digest = ""
         for one in settings:
             self.depend_on(one)
